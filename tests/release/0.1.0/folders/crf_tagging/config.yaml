@@ -1,0 +1,138 @@
+# The resolved config of this run. lodtrain rewrites it.
+seed: 1
+device: auto
+threads: 1
+data:
+  root: /tmp/lodtrain-release/build
+  download: null
+  train: requests.conll
+  valid: 0.1
+  test: 0.1
+  format: null
+  encoding: null
+  header: true
+  delimiter: null
+  decimal: null
+  pattern: null
+  path_pattern: null
+  stream: false
+  group_by: null
+  order_by: null
+  date_format: null
+  window: null
+  max_length: null
+  fields:
+    word:
+      type: tokens
+      column: 0
+      vocabulary: null
+      split: words
+      lower: false
+      normalize: nfc
+      min_count: 3
+      max_size: null
+      future: false
+    spelling:
+      type: tokens
+      column: 0
+      vocabulary: null
+      split:
+      - words
+      - chars
+      lower: false
+      normalize: nfc
+      min_count: 1
+      max_size: null
+      future: false
+    slots:
+      type: tags
+      column: 1
+      vocabulary: null
+      future: false
+model:
+  embed:
+    type: embedding
+    input: word
+    size: 4
+    vectors: null
+    param_attr: null
+    dropout_prob: 0.0
+    word_dropout: 0.05
+  chars:
+    type: embedding
+    input: spelling
+    size: 2
+    vectors: null
+    param_attr: null
+    dropout_prob: 0.0
+    word_dropout: 0.0
+  speller:
+    type: basic_gru
+    input: null
+    init_hidden: null
+    hidden_size: 2
+    num_layers: 1
+    dropout_prob: 0.0
+    bidirectional: true
+    param_attr: null
+    bias_attr: null
+    gate_activation: null
+    activation: null
+    join_directions: false
+    reset_after: false
+    recurrent_dropout: 0.0
+    weight_dropout: 0.0
+  encoder:
+    type: basic_lstm
+    input:
+    - embed
+    - speller.last
+    init_hidden: null
+    init_cell: null
+    hidden_size: 4
+    num_layers: 1
+    dropout_prob: 0.0
+    bidirectional: true
+    param_attr: null
+    bias_attr: null
+    gate_activation: null
+    activation: null
+    forget_bias: 1.0
+    join_directions: false
+    recurrent_dropout: 0.0
+    weight_dropout: 0.0
+  out:
+    type: crf
+    input: null
+    target: slots
+    weight: 1.0
+    reduction: sequence
+    param_attr: null
+    bias_attr: null
+    transition_attr: null
+train:
+  epochs: 2
+  max_steps: null
+  batch_size: 16
+  batch_tokens: null
+  bptt: null
+  accumulate: 1
+  optimizer:
+    type: adam
+    lr: 0.01
+    weight_decay: 0.0
+    beta1: 0.9
+    beta2: 0.999
+    epsilon: 1.0e-08
+  schedule:
+    type: constant
+  clip_norm: 1.0
+  monitor: null
+  patience: null
+  initializer: null
+  init_from: null
+  freeze: null
+  tf32: false
+  checkpoint_every: 5m
+  keep: 0
+  tensorboard: false

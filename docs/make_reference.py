@@ -9,15 +9,15 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from lodtrain import layers
-from lodtrain.data.options import FieldOptions
+from lodtrain.data.fields.options import FieldOptions
 from lodtrain.layers.initializers import Initializer
 from lodtrain.layers.parameters import ParamAttr
 from lodtrain.model import LayerOptions
-from lodtrain.model.head import HeadOptions
-from lodtrain.options import REQUIRED, Choice, Declaration, Options, declarations
-from lodtrain.training.optimizers import Optimizer
+from lodtrain.model.heads.base import HeadOptions
+from lodtrain.options import REQUIRED, Choice, Declaration, Options, Range, declarations
+from lodtrain.training.optim.optimizers import Optimizer
+from lodtrain.training.optim.schedules import Schedule
 from lodtrain.training.options import Config
-from lodtrain.training.schedules import Schedule
 
 PAGE = Path(__file__).with_name("reference.md")
 INTRODUCTION = """\
@@ -91,7 +91,7 @@ find_sections(Config, "", TITLES)
 def described(hint: Any) -> str:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        return f"{described(arguments[0])} ({arguments[1]})"
+        return described(arguments[0]) + "".join(f" ({it})" for it in arguments if isinstance(it, Range))
     if origin in (Union, UnionType):
         return ", ".join(map(described, arguments))
     if origin is Literal:

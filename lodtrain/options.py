@@ -10,9 +10,22 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, ClassVar, NamedTuple, cast, dataclass_transform, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    NamedTuple,
+    TypeVar,
+    cast,
+    dataclass_transform,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from lodtrain.errors import UserError, Where
+
+T = TypeVar("T")
 
 REQUIRED: Any = dataclasses.MISSING
 
@@ -44,6 +57,10 @@ NonNegative = Annotated[float, Range(0)]
 Probability = Annotated[float, Range(0, 1, open_high=True)]
 Share = Annotated[float, Range(0, 1, open_low=True, open_high=True)]
 
+_TRAINING_ONLY = "training only"
+# Wraps the type of an option that has no effect on what a trained model computes.
+TrainingOnly = Annotated[T, _TRAINING_ONLY]
+
 
 def option(help: str, *, default: Any = REQUIRED) -> Any:
     """Declare an option with its line in the reference."""
@@ -59,6 +76,10 @@ class Declaration(NamedTuple):
     hint: Any
     default: Any
     help: str
+
+    @property
+    def training_only(self) -> bool:
+        return get_origin(self.hint) is Annotated and _TRAINING_ONLY in get_args(self.hint)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option, dataclasses.field))

@@ -13,7 +13,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lodtrain.errors import UserError
-from lodtrain.files import Source, find, lock_folder, read_lines, reading, write_bytes
+from lodtrain.files import Source, find, lock_folder, read_lines, write_bytes
+from lodtrain.files import lines as reading
 
 LINES = ["café — one", "", "a\tb “two”"]
 TEXT = "\n".join(LINES) + "\n"

@@ -39,7 +39,7 @@ def rows(bench):
 def _measure(rounds, job):
     """The three take turns over the same batches. While one process steps, the second rank sleeps."""
     from lodtrain.training import Trainer
-    from lodtrain.training.ranks import launched
+    from lodtrain.training.distributed.ranks import launched
 
     ranks, rates = launched(), {OURS: [], ONE: [], APART: []}
     with ranks.together():
@@ -76,7 +76,7 @@ def _parts(trainer):
     from lodtrain.data import plan_batches
     from lodtrain.graph import SparseRows, dense
     from lodtrain.model import Objective
-    from lodtrain.training.parts import deal
+    from lodtrain.training.distributed.accumulate import deal
 
     data, backend, objective = trainer.dataset, trainer.backend, Objective(trainer.network, trainer.backend)
     plan = plan_batches(data, batch_size=trainer.config.train.batch_size, shuffle=(0, 0))[:_STEPS]

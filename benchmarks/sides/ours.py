@@ -17,7 +17,7 @@ from lodtrain.data import Batch, load_splits
 from lodtrain.graph import Runner, dense, plan
 from lodtrain.lod import Level, tensor
 from lodtrain.model import Network
-from lodtrain.model.running import Forward
+from lodtrain.model.forward import Forward
 from lodtrain.training import Trainer, load_config
 
 _select = backends.select

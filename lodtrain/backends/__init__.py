@@ -11,11 +11,11 @@ from lodtrain.backends.cores import usable_cores
 from lodtrain.backends.reference.dense import Packed, Product
 from lodtrain.backends.reference.gru import GruDirection
 from lodtrain.backends.reference.lstm import LstmDirection
-from lodtrain.backends.reference.rowwise import Curve
+from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.backends.reference.update import Update
 from lodtrain.errors import UserError, log, suggest
 
-__all__ = ["Backend", "Curve", "GruDirection", "LstmDirection", "Packed", "Product", "Update", "select"]
+__all__ = ["Activation", "Backend", "GruDirection", "LstmDirection", "Packed", "Product", "Update", "select"]
 
 
 def select(

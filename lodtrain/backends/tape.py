@@ -17,7 +17,7 @@ class Code(IntEnum):
     ADD = 1  # out = a + b
     MULTIPLY = 2  # out = a * b
     SCALE = 3  # out = a * p + q
-    ACTIVATE = 4  # out = Curve(p).at(a)
+    ACTIVATE = 4  # out = Activation(p).at(a)
     PRODUCT = 5  # out = a @ weight + b, if there is a b; the weight is transposed going backward
     NORMALIZE = 6  # out = a normalised with epsilon p; b keeps 1 / deviation
     LSTM = 7  # out, c = the hidden and cell states from gates a and cell b, with forget bias p. Overwrites a

@@ -2,7 +2,7 @@
 
 from lodtrain.checkpoint.contents import BEST, LAST, Checkpoint
 from lodtrain.checkpoint.inspection import describe
-from lodtrain.checkpoint.loading import load
-from lodtrain.checkpoint.saving import save
+from lodtrain.checkpoint.reader import load
+from lodtrain.checkpoint.writer import save
 
 __all__ = ["BEST", "LAST", "Checkpoint", "describe", "load", "save"]

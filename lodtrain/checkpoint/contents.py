@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, final
 
+from lodtrain.graph import Scope
 from lodtrain.lod import Array
 
 FORMAT = 1
@@ -30,6 +31,13 @@ class Checkpoint:
     training: dict[str, Any] = dataclasses.field(default_factory=dict)
     resume: dict[str, Array] = dataclasses.field(default_factory=dict)
     path: Path = Path()  # the file that it was loaded from
+
+    def move_to_scope(self) -> Scope:
+        """The parameters as a Scope. They leave the checkpoint one by one, so memory holds them only once."""
+        scope = Scope()
+        for name in list(self.parameters):
+            scope[name] = self.parameters.pop(name)
+        return scope
 
 
 def encode(metadata: Mapping[str, Any]) -> str:

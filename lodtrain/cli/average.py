@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from lodtrain.cli.printing import as_json
+from lodtrain.cli.output import as_json
 from lodtrain.errors import UserError
 
 
@@ -18,13 +18,13 @@ from lodtrain.errors import UserError
 def average(models: tuple[str, ...], output: str, overwrite: bool, json_wanted: bool) -> None:
     """Write the mean of several checkpoints of one model."""
     from lodtrain import checkpoint
-    from lodtrain.checkpoint import averaging
+    from lodtrain.checkpoint.average import average as mean_of
 
     if len(models) < 2:
         raise UserError("name two checkpoints or more. With train.keep, a run keeps step-*.safetensors.")
     if Path(output).is_file() and not overwrite:
         raise UserError("already exists. Replace it with --overwrite, or choose another --output.", output)
-    mean = averaging.average(models)
+    mean = mean_of(models)
     checkpoint.save(output, mean)
     result = {"output": output, "averaged": mean.training["averaged"]}
     print(as_json(result) if json_wanted else f"{output}: the mean of {len(models)} checkpoints")

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.printing import as_json, as_text, table
+from lodtrain.cli.output import as_json, as_text, table
 
 _SHOWN_CLASSES = 12
 _BAR_WIDTH = 40
@@ -19,9 +19,9 @@ _BAR_WIDTH = 40
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
 def check(config: str, overrides: tuple[str, ...], json_wanted: bool) -> None:
     """Check a config and its data, and estimate what training takes."""
-    from lodtrain import advice
+    from lodtrain.advice.check import check as check_config
 
-    report = advice.check(config, overrides)
+    report = check_config(config, overrides)
     print(as_json(report) if json_wanted else "\n\n".join(_sections(report)))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.printing import as_json, table
+from lodtrain.cli.output import as_json, table
 
 
 @click.command()
@@ -17,7 +17,7 @@ from lodtrain.cli.printing import as_json, table
 def diff(a: str, b: str, json_wanted: bool) -> None:
     """Show what changed from one model to another."""
     from lodtrain import checkpoint
-    from lodtrain.checkpoint.comparing import compare
+    from lodtrain.checkpoint.comparison import compare
 
     changes = compare(checkpoint.load(a), checkpoint.load(b))
     print(as_json(changes) if json_wanted else "\n\n".join(_sections(changes)))

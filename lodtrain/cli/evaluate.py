@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.printing import as_json, score_table, table
+from lodtrain.cli.output import as_json, score_table, table
 
 _MOST_CLASSES = 50
 

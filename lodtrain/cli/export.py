@@ -17,10 +17,10 @@ def export(model: str, output: str, state: bool) -> None:
     """Write a model as ONNX, once ONNX Runtime agrees with the engine."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):
         raise UserError("export needs onnx and onnxruntime. Run: pip install 'lodtrain[onnx]'")
-    from lodtrain.interop import exporting
+    from lodtrain.interop import onnx
 
     try:
-        difference = exporting.export(model, output, state)
-    except exporting.Disagreement as error:
+        difference = onnx.export(model, output, state)
+    except onnx.Disagreement as error:
         raise click.ClickException(str(error)) from None
     print(f"{output}: agrees with the engine within {difference:.1e}")

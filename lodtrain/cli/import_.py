@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.printing import table
+from lodtrain.cli.output import table
 from lodtrain.errors import UserError
 
 
@@ -52,7 +52,7 @@ def import_(source: Path, overrides: tuple[str, ...], config: Path, output: Path
 
     SOURCE is a Fluid folder, combined file or .pdparams, or a PyTorch state dict as safetensors.
     """
-    from lodtrain.interop.importing import import_model
+    from lodtrain.interop.weights import import_model
     from lodtrain.training.options import load_config
 
     if output.resolve() == config.resolve():

@@ -18,11 +18,11 @@ from lodtrain.errors import log
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def init(data: str, target: str | None, output: str | None, overwrite: bool) -> None:
     """Write a config for a data file, glob, folder or archive."""
-    from lodtrain import advice
+    from lodtrain.advice.init import init as write_config
 
     stem = re.sub(r"[^\w.-]+", "", Path(data.removesuffix(".gz")).stem).strip("._-") or "config"
     path = Path(output or f"{stem}.yaml")
-    print(advice.init(data, path, target, overwrite), end="", flush=True)
+    print(write_config(data, path, target, overwrite), end="", flush=True)
     log.info(
         f"Wrote {path}; its comments say what was guessed. Next: lodtrain train {shlex.quote(str(path))}"
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.printing import as_json, table
+from lodtrain.cli.output import as_json, table
 
 _STATISTICS = ("count", "mean", "std", "min", "max", "norm", "non_finite")
 _BAR_WIDTH = 50

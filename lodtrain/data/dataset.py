@@ -11,10 +11,11 @@ from typing import NamedTuple, final
 import numpy as np
 
 from lodtrain.data.blocks import blocks
-from lodtrain.data.collect import Raw
-from lodtrain.data.fields import Field, store_fields
-from lodtrain.data.options import Labels, Series, Window
-from lodtrain.data.scaling import standardised
+from lodtrain.data.fields.base import Field, store_fields
+from lodtrain.data.fields.collector import Raw
+from lodtrain.data.fields.options import Labels, Series
+from lodtrain.data.fields.scaler import standardised
+from lodtrain.data.options import Window
 from lodtrain.lod import Array, Indices, Level, LoDTensor, flatten, tensor
 
 

@@ -6,12 +6,17 @@ import dataclasses
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, final
+from typing import Any, NamedTuple, TypeAlias, final
 
 import numpy as np
 
-from lodtrain.data.options import Column
 from lodtrain.errors import UserError, Where, suggest
+
+Column: TypeAlias = int | str
+
+
+def listed(columns: Column | list[Column]) -> list[Column]:
+    return columns if isinstance(columns, list) else [columns]
 
 
 def folded(name: str) -> str:

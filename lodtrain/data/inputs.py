@@ -8,13 +8,13 @@ from typing import final
 
 import numpy as np
 
-from lodtrain.data.collect import Collection
 from lodtrain.data.dataset import Batch, Dataset
-from lodtrain.data.example import Example
-from lodtrain.data.fields import Field
-from lodtrain.data.grouping import gather, structural_columns
-from lodtrain.data.options import Column, DataOptions
+from lodtrain.data.example import Column, Example
+from lodtrain.data.fields.base import Field
+from lodtrain.data.fields.collector import Collection
+from lodtrain.data.options import DataOptions
 from lodtrain.data.readers import Request, read_files
+from lodtrain.data.readers.groups import gather, structural_columns
 from lodtrain.data.readers.records import from_record
 from lodtrain.errors import UserError, Where
 

@@ -4,153 +4,20 @@ from __future__ import annotations
 
 import codecs
 import hashlib
-import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, TypeAlias
 
 from lodtrain.config import from_override
-from lodtrain.errors import suggest
-from lodtrain.options import Choice, Count, Options, Share, Size, option
+from lodtrain.data.example import Column, listed
+from lodtrain.data.fields import FieldOptions
+from lodtrain.files.places import cache_home, expand_home
+from lodtrain.options import Count, Options, Share, Size, option
 
-Column: TypeAlias = int | str
-Unit: TypeAlias = Literal["lines", "words", "chars"]
 Format: TypeAlias = Literal["csv", "tsv", "jsonl", "text", "conll", "conllu", "ts", "folders", "aligned"]
 
 SPLITS = ("train", "valid", "test")
-_UNITS = ("lines", "words", "chars")
-
-
-class FieldOptions(Choice):
-    """A named part of every example, made from one column or several."""
-
-    column: int | str | list[int | str] | None = option(
-        "The column's name, or its index from 0. Default: the field's name.", default=None
-    )
-
-    def columns(self, name: str) -> list[Column]:
-        """The columns that the field called `name` reads."""
-        return listed(name if self.column is None else self.column)
-
-    @property
-    def lod_level(self) -> int:
-        return 0
-
-    @property
-    def in_future(self) -> bool:
-        """Whether the field holds a window's horizon."""
-        return False
-
-
-class SymbolOptions(FieldOptions):
-    """A field whose values come from a vocabulary."""
-
-    column: int | str | None = option(
-        "The column's name, or its index from 0. Default: the field's name.", default=None
-    )
-    vocabulary: str | None = option("Another field, whose vocabulary this one shares.", default=None)
-
-
-class Tokens(SymbolOptions, type="tokens"):
-    """Text, as a sequence of token ids."""
-
-    split: Unit | list[Unit] = option("What a token is, or levels outermost first.", default="words")
-    lower: bool = option("Lower-case the text.", default=False)
-    normalize: Literal["nfc", "nfd"] = option("The Unicode form; nfd splits accents off.", default="nfc")
-    min_count: Size = option("A token that train has fewer times is unknown.", default=1)
-    max_size: Size | None = option("Keep only so many of the commonest tokens.", default=None)
-    future: bool = option("Hold the window's horizon.", default=False)
-
-    @property
-    def units(self) -> list[Unit]:
-        return self.split if isinstance(self.split, list) else [self.split]
-
-    @property
-    def lod_level(self) -> int:
-        return len(self.units)
-
-    @property
-    def in_future(self) -> bool:
-        return self.future
-
-    def check(self) -> None:
-        if not self.units or self.units != [unit for unit in _UNITS if unit in self.units]:
-            raise self.error("list each level once, outermost first, as in [lines, words, chars]", "split")
-        if self.vocabulary is not None and (self.min_count != 1 or self.max_size is not None):
-            raise self.error(f"set min_count and max_size on {self.vocabulary!r}, which owns the vocabulary")
-
-
-class Label(SymbolOptions, type="label"):
-    """One class."""
-
-
-class Labels(SymbolOptions, type="labels"):
-    """A set of classes."""
-
-    separator: str | None = option("What stands between labels. Default: any of , ; |", default=None)
-
-    def check(self) -> None:
-        if self.separator == "":
-            raise self.error("the separator is empty. For a space, write ' '", "separator")
-
-
-class Tags(SymbolOptions, type="tags"):
-    """A class for each token or step."""
-
-    future: bool = option("Hold the window's horizon.", default=False)
-
-    @property
-    def lod_level(self) -> int:
-        return 1
-
-    @property
-    def in_future(self) -> bool:
-        return self.future
-
-
-class NumericOptions(FieldOptions):
-    """A field of floats."""
-
-    scale: Literal["train", "none", "example"] = option(
-        "Standardise by the statistics of train, by those of each series, or not at all.", default="train"
-    )
-    transform: Literal["asinh"] | None = option("Compress large values before scaling.", default=None)
-    missing: Literal["previous", "mean", "zero"] | None = option(
-        "What fills a missing value. Default: an error, but `previous` for a ? in a .ts file.", default=None
-    )
-
-    def check(self) -> None:
-        if self.column == []:
-            raise self.error("name at least one column", "column")
-
-
-class Number(NumericOptions, type="number"):
-    """Floats that describe the whole example."""
-
-    scale: Literal["train", "none"] = option("Standardise by train's statistics, or not.", default="train")
-    missing: Literal["mean", "zero"] | None = option(
-        "What fills a missing value. Default: an error.", default=None
-    )
-
-
-class Series(NumericOptions, type="series"):
-    """Floats at each step."""
-
-    future: bool = option("Hold the window's horizon.", default=False)
-
-    @property
-    def lod_level(self) -> int:
-        return 1
-
-    @property
-    def in_future(self) -> bool:
-        return self.future
-
-    def check(self) -> None:
-        super().check()
-        if self.future and self.scale == "example":
-            raise self.error("a horizon's own statistics are unknown when predicting. Use train", "scale")
 
 
 class Last(Options):
@@ -193,6 +60,7 @@ class DataOptions(Options):
         "Files, a share of train, its tail as {last: 0.1}, or null.", default=0.1
     )
     test: Share | str | list[str] | Last | None = option("Like valid.", default=None)
+    split_seed: Count | None = option("Decides which examples a share holds. Default: seed.", default=None)
     format: Format | None = option("Default: from the file's extension.", default=None)
     encoding: str | None = option("Default: UTF-8 or UTF-16, else cp1252 with a notice.", default=None)
     header: bool = option("Whether a table names its columns.", default=True)
@@ -264,21 +132,7 @@ class DataOptions(Options):
                 raise field.error("a field's name holds no . or @. Put such a name under `column`")
             if field.in_future and (self.window is None or not self.window.horizon):
                 raise field.error("this needs data.window, as in {length: 168, horizon: 24}", "future")
-            if not isinstance(field, SymbolOptions) or field.vocabulary is None:
-                continue
-            owners = [
-                key
-                for key, it in self.fields.items()
-                if isinstance(it, SymbolOptions)
-                and it.vocabulary is None
-                and isinstance(it, Tokens) == isinstance(field, Tokens)
-            ]
-            if field.vocabulary not in owners:
-                raise field.error(
-                    f"{field.vocabulary!r} is no field of this kind with a vocabulary of its own. "
-                    + suggest(field.vocabulary, owners),
-                    "vocabulary",
-                )
+            field.check_beside(self.fields)
 
     def _check_sequences(self) -> None:
         fields = list(self.fields.values())
@@ -286,15 +140,15 @@ class DataOptions(Options):
             raise self.error("order_by sorts the rows of a series. Add group_by or window", "order_by")
         if self.date_format is not None and self.order_by is None:
             raise self.error("date_format describes the column of order_by, which is not set", "date_format")
-        if self.stream and (len(fields) > 1 or not isinstance(fields[0], Tokens) or fields[0].lod_level > 1):
+        if self.stream and (len(fields) > 1 or not fields[0].is_text or fields[0].lod_level > 1):
             raise self.error("a stream has one field, of type tokens, with one level of split", "stream")
         if self.stream and self.gathers_rows:
             raise self.error("a stream takes no group_by or window. train.bptt cuts it", "stream")
         if self.max_length is not None and (self.stream or self.window):
             raise self.error("a stream or a window already sets the length. Remove this", "max_length")
-        for field in fields:
-            if self.gathers_rows and isinstance(field, Tokens) and field.units == ["chars"]:
-                raise field.error("each row is one step here. For its letters, use [words, chars]", "split")
+        if self.gathers_rows:
+            for field in fields:
+                field.check_as_steps()
         if self.window is None:
             return
         if not any(field.lod_level and not field.in_future for field in fields):
@@ -303,23 +157,10 @@ class DataOptions(Options):
             raise self.error("no field holds the horizon. Give the target `future: true`", "window")
 
 
-def cache_home() -> Path:
-    """The folder of all that lodtrain can fetch or make again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or expand_home("~/.cache"), "lodtrain").absolute()
-
-
 def cache_folder(files: Mapping[str, Remote]) -> Path:
     """Named after the files' content, so that configs share it and a changed file gets another."""
     listing = sorted((name, it.sha256) for name, it in files.items())
     return cache_home() / hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
-
-
-def listed(columns: Column | list[Column]) -> list[Column]:
-    return columns if isinstance(columns, list) else [columns]
-
-
-def expand_home(path: str) -> str:
-    return os.path.expanduser(path)  # noqa: PTH111 (Path's raises on a name that only looks like ~user)
 
 
 def _absolute(path: str) -> str:

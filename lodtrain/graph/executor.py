@@ -33,8 +33,8 @@ class Runner:
         self._targets = program.targets if wanted else []
         ends = [variable for pair in self._targets for variable in pair if variable]
         self.plan = Plan(program.nodes, [*fetches, *ends], wanted)
-        self.inputs = [variable for variable in self.plan.sources if not variable.training]
-        self._parameters = [variable for variable in self.plan.sources if variable.training]
+        self.inputs = [variable for variable in self.plan.sources if not variable.is_parameter]
+        self._parameters = [variable for variable in self.plan.sources if variable.is_parameter]
         self._scope: Scope | None = None
         self._bound: list[Weight] = []
         self._weights: Values = {}
@@ -153,7 +153,7 @@ def _resolve(program: Program, fetch: Variable | str) -> tuple[Variable, bool]:
 def _checked(variable: Variable, value: LoDTensor | ArrayLike) -> LoDTensor:
     fed = value if isinstance(value, LoDTensor) else LoDTensor(value)
     where = f"feed {variable.name!r}"
-    if variable.training or any(variable in node.outputs for node in variable.program.nodes):
+    if variable.is_parameter or any(variable in node.outputs for node in variable.program.nodes):
         raise ValueError(f"{where}: only variables made by layers.data are fed. Parameters go in the scope")
     if fed.rows.size and not np.can_cast(fed.rows.dtype, variable.dtype, "same_kind"):
         raise TypeError(f"{where}: expected {variable.dtype}, got {fed.rows.dtype}")

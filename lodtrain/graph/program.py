@@ -16,7 +16,7 @@ from lodtrain.lod import Array
 Fill: TypeAlias = Callable[["np.random.Generator", tuple[int, ...]], Array]
 
 
-class Training(NamedTuple):
+class Learning(NamedTuple):
     """What makes a variable a parameter: how it starts, and how it learns."""
 
     fill: Fill
@@ -33,7 +33,11 @@ class Variable:
         self.name = name
         self.shape, self.dtype, self.lod_level = spec
         self.stop_gradient = stop_gradient
-        self.training: Training | None = None
+        self.learning: Learning | None = None
+
+    @property
+    def is_parameter(self) -> bool:
+        return self.learning is not None
 
     @property
     def spec(self) -> Spec:
@@ -76,7 +80,7 @@ class Program:
 
     def parameters(self) -> list[Variable]:
         """The parameters, in the order of their creation."""
-        return [variable for variable in self.variables.values() if variable.training]
+        return [variable for variable in self.variables.values() if variable.is_parameter]
 
     def unique_name(self, prefix: str) -> str:
         """prefix_0, then prefix_1, and so on."""
@@ -109,12 +113,12 @@ class Program:
         self.variables[name] = self.variables.pop(variable.name)
         variable.name = name
 
-    def add_parameter(self, name: str, spec: Spec, training: Training, trainable: bool) -> Variable:
+    def add_parameter(self, name: str, spec: Spec, learning: Learning, trainable: bool) -> Variable:
         """A new parameter, or the one that already has this name."""
         known = self.variables.get(name)
-        if known is None or known.training is None:
+        if known is None or known.learning is None:
             known = self.add_variable(name, spec, stop_gradient=not trainable)
-            known.training = training
+            known.learning = learning
         elif known.spec != spec:
             raise ValueError(
                 f"parameter {name!r} is {known.dtype} {known.shape} in one layer and "

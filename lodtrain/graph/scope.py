@@ -97,7 +97,7 @@ class Scope(Mapping[str, Array]):
 
 def _initial_value(parameter: Variable) -> Array:
     """Keyed by name, so that adding a layer leaves the other layers' values alone."""
-    assert parameter.training
+    assert parameter.learning
     key = hashlib.sha256(f"{parameter.program.seed} {parameter.name}".encode()).digest()
     generator = np.random.default_rng(int.from_bytes(key))
-    return np.ascontiguousarray(parameter.training.fill(generator, parameter.shape), parameter.dtype)
+    return np.ascontiguousarray(parameter.learning.fill(generator, parameter.shape), parameter.dtype)

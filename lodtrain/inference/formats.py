@@ -11,8 +11,8 @@ from typing import Any, TypeAlias, final
 
 from lodtrain.data import Example, with_tags
 from lodtrain.errors import UserError
-from lodtrain.inference.predicting import Predictor
-from lodtrain.model.head import Record
+from lodtrain.inference.predictor import Predictor
+from lodtrain.model.heads.base import Record
 
 Writer: TypeAlias = Callable[[Sequence[Example], Sequence[Record]], str]
 

@@ -8,29 +8,21 @@ from typing import Any, final
 
 from lodtrain import backends, checkpoint
 from lodtrain.backends import Backend
-from lodtrain.checkpoint.rebuilding import rebuild
+from lodtrain.checkpoint.network import rebuild
 from lodtrain.data import load_file, load_split
 from lodtrain.errors import UserError
 from lodtrain.graph import Scope
-from lodtrain.inference.generating import Sampler, generate
-from lodtrain.inference.predicting import Predictor
-from lodtrain.inference.streaming import Stream
+from lodtrain.inference.generation import Sampler, generate
+from lodtrain.inference.predictor import Predictor
+from lodtrain.inference.stream import Stream
 from lodtrain.model import Network, Scorer
-from lodtrain.model.head import Record
+from lodtrain.model.heads.base import Record
 
 
 def load(path: str | Path, device: str = "auto", threads: int | None = None) -> Model:
     """The model in a checkpoint file, or the best one of a run folder. No other file is read."""
-    return Model(*restore(path), backends.select(device, threads))
-
-
-def restore(path: str | Path) -> tuple[Network, Scope]:
-    """A checkpoint's network and parameters."""
     stored = checkpoint.load(path)
-    network, scope = rebuild(stored), Scope()
-    for parameter in network.parameters():
-        scope[parameter.name] = stored.parameters.pop(parameter.name)
-    return network, scope
+    return Model(rebuild(stored), stored.move_to_scope(), backends.select(device, threads))
 
 
 @final

@@ -1,1 +1,1 @@
-"""Models from other tools, and to them: `importing` (Fluid, PyTorch) and `exporting` (ONNX)."""
+"""Models from other tools, and to them: `weights` (Fluid, PyTorch) and `onnx`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from lodtrain.errors import UserError
 from lodtrain.graph import Node
 from lodtrain.graph.plan import prune
-from lodtrain.model.block import Block
+from lodtrain.model.build.block import Block
 
 
 def layer_error(block: Block, node: Node, message: str) -> UserError:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Literal, TypeAlias
 
-from lodtrain.backends import Curve
+from lodtrain.backends import Activation
 from lodtrain.graph import Variable
 from lodtrain.layers.declare import apply, layer
 from lodtrain.ops import checks
-from lodtrain.ops.elementwise import Activation, Arithmetic, Reduce, Scale
+from lodtrain.ops.elementwise import Activate, Arithmetic, Reduce, Scale
 from lodtrain.ops.expand import Broadcast
 
 ActName: TypeAlias = Literal["identity", "sigmoid", "tanh", "relu"]
@@ -18,16 +18,16 @@ Act: TypeAlias = ActName | None
 
 
 def activated(x: Variable, act: Act) -> Variable:
-    return x if act in (None, "identity") else apply(Activation(Curve[str(act)]), x)
+    return x if act in (None, "identity") else apply(Activate(Activation[str(act)]), x)
 
 
-def curve_of(act: ActName | Callable[[Variable], Variable] | None, default: Curve) -> Curve:
+def activation_of(act: ActName | Callable[[Variable], Variable] | None, default: Activation) -> Activation:
     """An activation given by name or, as Fluid takes it, as one of this module's functions."""
     if act is None:
         return default
     if not isinstance(act, str) and act not in (sigmoid, tanh, relu):
         raise ValueError(f"an activation is a name, or layers.sigmoid, layers.tanh or layers.relu; got {act}")
-    return Curve[act if isinstance(act, str) else act.__name__]
+    return Activation[act if isinstance(act, str) else act.__name__]
 
 
 def aligned(inputs: Sequence[Variable]) -> list[Variable]:

@@ -7,11 +7,11 @@ import inspect
 import numbers
 from collections.abc import Callable, Sequence
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, ParamSpec, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, ParamSpec, TypeVar, Union, cast, get_args, get_origin
 from typing import get_type_hints as type_hints
 
 from lodtrain.graph import Op, Variable, current_program
-from lodtrain.options import Options, declarations
+from lodtrain.options import Options, Range, declarations
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -75,8 +75,9 @@ def _check(value: object, hint: Any, what: str) -> None:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
         _check(value, arguments[0], what)
-        if not arguments[1].admits(value):
-            raise ValueError(f"{what} must be {arguments[1]}, got {value}")
+        for bounds in arguments[1:]:
+            if isinstance(bounds, Range) and not bounds.admits(cast(float, value)):
+                raise ValueError(f"{what} must be {bounds}, got {value}")
     elif origin in (Union, UnionType):
         refusals: list[Exception] = []
         for alternative in arguments:

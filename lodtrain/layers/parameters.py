@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Literal, TypeAlias
 
 from lodtrain.graph import Spec, Variable, current_program
-from lodtrain.graph.program import Fill, Training
+from lodtrain.graph.program import Fill, Learning
 from lodtrain.layers.declare import check_options
 from lodtrain.layers.initializers import Constant, Initializer, Xavier
 from lodtrain.options import NonNegative, Options, option
@@ -50,12 +50,12 @@ def named_parameter(name: str, attr: WeightAttr, shape: tuple[int, ...], dtype: 
         raise ValueError(f"parameter {name!r}: '@' in a name is reserved")
     program = current_program()
     attr = attr if isinstance(attr, ParamAttr) else ParamAttr()
-    training = Training(
+    learning = Learning(
         attr.initializer or program.default_fill or fill, attr.learning_rate, attr.weight_decay
     )
-    parameter = program.add_parameter(name, Spec(shape, dtype, 0), training, attr.trainable)
-    assert parameter.training
-    held = parameter.training._asdict() | {"trainable": not parameter.stop_gradient}
+    parameter = program.add_parameter(name, Spec(shape, dtype, 0), learning, attr.trainable)
+    assert parameter.learning
+    held = parameter.learning._asdict() | {"trainable": not parameter.stop_gradient}
     for key in ("trainable", "learning_rate", "weight_decay"):
         if getattr(attr, key) not in (getattr(ParamAttr(), key), held[key]):
             raise ValueError(

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, TypeAlias, final
 
-from lodtrain.backends import Curve
+from lodtrain.backends import Activation
 from lodtrain.graph import Variable, current_program
-from lodtrain.layers.arithmetic import ActName, curve_of
+from lodtrain.layers.arithmetic import ActName, activation_of
 from lodtrain.layers.basic import FloatType, concat, dropout, mask_name
 from lodtrain.layers.declare import apply, layer
 from lodtrain.layers.initializers import Constant, Xavier
@@ -70,9 +70,12 @@ def basic_lstm(
         recurrent_dropout: Dropout on h where it enters the product, with one mask a sequence.
         weight_dropout: Dropout on the rows of w that multiply h, with one mask a batch.
     """
-    gate, curve = curve_of(gate_activation, Curve.sigmoid), curve_of(activation, Curve.tanh)
+    gate, cell = (
+        activation_of(gate_activation, Activation.sigmoid),
+        activation_of(activation, Activation.tanh),
+    )
     op = Lstm(
-        hidden_size, 1 + bidirectional, gate, curve, num_layers, recurrent_dropout, forget_bias=forget_bias
+        hidden_size, 1 + bidirectional, gate, cell, num_layers, recurrent_dropout, forget_bias=forget_bias
     )
 
     def parameters(width: int, side: int, depth: int) -> list[Variable | None]:
@@ -83,8 +86,10 @@ def basic_lstm(
         ]
 
     stack = _Stack(op, parameters, join_directions, dropout_prob)
-    out, hidden, cell = stack.run(input, [init_hidden, init_cell], sequence_length, batch_first, dtype)
-    return out, hidden, cell
+    out, last_hidden, last_cell = stack.run(
+        input, [init_hidden, init_cell], sequence_length, batch_first, dtype
+    )
+    return out, last_hidden, last_cell
 
 
 @layer(config=False)
@@ -119,9 +124,12 @@ def basic_gru(
     Args:
         reset_after: Apply r after the product, as PyTorch and cuDNN do: r * (h @ w_candidate + b_reset).
     """
-    gate, curve = curve_of(gate_activation, Curve.sigmoid), curve_of(activation, Curve.tanh)
+    gate, cell = (
+        activation_of(gate_activation, Activation.sigmoid),
+        activation_of(activation, Activation.tanh),
+    )
     op = Gru(
-        hidden_size, 1 + bidirectional, gate, curve, num_layers, recurrent_dropout, reset_after=reset_after
+        hidden_size, 1 + bidirectional, gate, cell, num_layers, recurrent_dropout, reset_after=reset_after
     )
 
     def parameters(width: int, side: int, depth: int) -> list[Variable | None]:

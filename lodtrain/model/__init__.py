@@ -7,41 +7,30 @@ objective, scorer = Objective(network, backend), Scorer(network, backend)
 step = objective(batch, scope, number, state)           # .sums, .counts, .gradients, .state
 objective.loss(step.sums, step.counts)
 scorer(splits.valid, scope)                             # {"examples", "loss", "metrics"}
-higher_is_better(network.monitors[0])                   # the default monitor, as in out.accuracy
+network.monitor().beats(score, record)                  # by the first head's main metric
 """
 
 # Importing these adds their layer types to the config's grammar.
-from lodtrain.model import (  # noqa: F401
-    branch,
-    classifier,
-    crf,
-    ctc,
-    decoder,
-    embedding,
-    language_model,
-    recurrent,
-    regressor,
-    rnn,
-    sequence,
-)
-from lodtrain.model.assembly import State
+from lodtrain.model.build.assembly import State
+from lodtrain.model.build.layer import LayerOptions
 from lodtrain.model.config import ModelConfig
-from lodtrain.model.derived import derive_declared
-from lodtrain.model.layer import LayerOptions
-from lodtrain.model.metrics import higher_is_better
-from lodtrain.model.network import Network
-from lodtrain.model.objective import Objective, Step
-from lodtrain.model.scoring import Scorer
+from lodtrain.model.heads import classifier, crf, ctc, decoder, language_model, regressor  # noqa: F401
+from lodtrain.model.layers import branch, embedding, recurrent, rnn, sequence  # noqa: F401
+from lodtrain.model.layers.derived import derive_declared
+from lodtrain.model.network import Monitor, Network
+from lodtrain.model.objective import Objective, StepResult
+from lodtrain.model.scorer import Scorer, flat_scores
 
 derive_declared()
 
 __all__ = [
     "LayerOptions",
     "ModelConfig",
+    "Monitor",
     "Network",
     "Objective",
     "Scorer",
     "State",
-    "Step",
-    "higher_is_better",
+    "StepResult",
+    "flat_scores",
 ]

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from lodtrain.data import DataOptions
 from lodtrain.errors import raise_together, suggest
-from lodtrain.model.head import HeadOptions
-from lodtrain.model.layer import LayerOptions
-from lodtrain.model.names import name_errors
+from lodtrain.model.build.layer import LayerOptions
+from lodtrain.model.build.names import name_errors
+from lodtrain.model.heads.base import HeadOptions
 from lodtrain.options import Count, Options, Size, option
 
 
 class ModelConfig(Options):
     """A config without its `train` section."""
 
-    seed: Count = option("Decides the initial parameters, splits, shuffling and dropout.", default=1)
+    seed: Count = option("Decides the initial parameters, shuffling, dropout and splits.", default=1)
     device: str = option("auto, cpu, cuda or cuda:N.", default="auto")
     threads: Size | None = option("Default: the cores that this process may use.", default=None)
     data: DataOptions = option("Where the examples are, and how they become fields.")

@@ -5,21 +5,32 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 import numpy as np
 
 from lodtrain.backends import Backend, select
 from lodtrain.data import Dataset, Field
-from lodtrain.errors import log
+from lodtrain.errors import UserError, log, suggest
 from lodtrain.graph import Program, Scope, Variable, program_guard
 from lodtrain.graph.program import Fill
-from lodtrain.model.assembly import Assembly
-from lodtrain.model.block import Block
+from lodtrain.model.build.assembly import Assembly
+from lodtrain.model.build.block import Block
+from lodtrain.model.build.memory import check_fits
 from lodtrain.model.config import ModelConfig
-from lodtrain.model.memory import check_fits
+from lodtrain.model.metrics.base import higher_is_better
 
 _TRAINING_COPIES = 4  # values, gradients, and an optimiser's two slots
+
+
+class Monitor(NamedTuple):
+    """The score on valid that defines the best model."""
+
+    name: str
+    higher_is_better: bool
+
+    def beats(self, score: float, record: float) -> bool:
+        return score > record if self.higher_is_better else score < record
 
 
 @final
@@ -50,9 +61,21 @@ class Network:
         return self.program.parameters()
 
     @property
-    def monitors(self) -> list[str]:
-        """The scores that can define the best model, as `head.metric` or `loss`. The first is the default."""
-        return [*(f"{name}.{it}" for name, head in self.heads.items() for it in head.metric_names), "loss"]
+    def monitors(self) -> dict[str, Monitor]:
+        """The scores that can define the best model, by name: each `head.metric`, and `loss`."""
+        metrics = [
+            Monitor(f"{head.name}.{metric}", higher_is_better(metric))
+            for head in self.heads.values()
+            for metric in head.metric_names
+        ]
+        return {monitor.name: monitor for monitor in (*metrics, Monitor("loss", higher_is_better=False))}
+
+    def monitor(self, name: str | None = None, where: object = "") -> Monitor:
+        """By default it is the first head's main metric."""
+        monitors = self.monitors
+        if name is not None and name not in monitors:
+            raise UserError(f"there is no score {name!r}. {suggest(name, monitors)}", where)
+        return monitors[name or next(iter(monitors))]
 
     @property
     def statistics(self) -> dict[str, Any]:

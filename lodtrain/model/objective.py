@@ -13,12 +13,12 @@ from lodtrain.data import Batch
 from lodtrain.graph import Runner, Scope, Spec, gradients, program_guard
 from lodtrain.graph.plan import Gradients
 from lodtrain.lod import tensor
-from lodtrain.model.assembly import State
+from lodtrain.model.build.assembly import State
+from lodtrain.model.forward import carried_state, length_error
 from lodtrain.model.network import Network
-from lodtrain.model.running import carried_state, misfit
 
 
-class Step(NamedTuple):
+class StepResult(NamedTuple):
     """`sums` and `counts` have an entry for each head."""
 
     sums: Any  # a list of floats; on a GPU a vector there, so that nothing waits for it
@@ -56,7 +56,7 @@ class Objective:
         step: int,
         state: State | None = None,
         counts: Sequence[int] | None = None,
-    ) -> Step:
+    ) -> StepResult:
         """`step` keys the dropout. `counts` replace the batch's own, if it is a part of a larger one."""
         feed = self._assembly.feed(batch, state)
         own = [head.count(feed) for head in self._heads]
@@ -65,10 +65,10 @@ class Objective:
         try:
             values, found = self._runner(feed, scope, True, step)
         except ValueError as error:
-            raise misfit(error) from error
+            raise length_error(error) from error
         backend, totals = self._backend, [values[total].rows for total in self._sums]
         sums = backend.xp.concatenate(totals) if backend.fused else [float(it[0]) for it in totals]
-        return Step(sums, own, found, carried_state(self._assembly, values))
+        return StepResult(sums, own, found, carried_state(self._assembly, values))
 
     def counts(self, batch: Batch) -> list[int]:
         """Each head's count, without running the model."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from lodtrain.backends import Backend, Curve
+from lodtrain.backends import Activation, Backend
 from lodtrain.graph import Context, Op, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
@@ -17,20 +17,20 @@ def as_matrix(array: Array) -> Array:
     return array.reshape(len(array), array.size // max(len(array), 1)).copy()
 
 
-class Activation(Op):
-    curve: Curve
+class Activate(Op):
+    activation: Activation
     rowwise = True
 
     def infer(self, x: Variable) -> list[Spec]:
-        checks.floats(self.curve.name, x)
+        checks.floats(self.activation.name, x)
         return [x.spec]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
         backend, shape, rows = context.backend, x.shape, as_matrix(x.rows)
-        y = backend.compute(backend.activate, rows.shape, rows, self.curve, rows)
+        y = backend.compute(backend.activate, rows.shape, rows, self.activation, rows)
 
         def backward(needs: tuple[bool, ...], d_y: Array) -> list[Array]:
-            d_x = backend.compute(backend.activate_backward, y.shape, y, self.curve, y, as_matrix(d_y))
+            d_x = backend.compute(backend.activate_backward, y.shape, y, self.activation, y, as_matrix(d_y))
             return [d_x.reshape(shape)]
 
         return [tensor(y.reshape(shape), x.levels)], backward

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from lodtrain.backends import Curve
+from lodtrain.backends import Activation
 from lodtrain.graph import Context, Op, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
@@ -28,14 +28,14 @@ class LstmStep(Op):
         backend, size = context.backend, before.shape[1]
         levels = checks.shared_levels("lstm_step", gates, before)
 
-        def curved(curve: Curve, x: Array) -> Array:
-            return backend.compute(backend.activate, x.shape, x, curve, x)
+        def activated(activation: Activation, x: Array) -> Array:
+            return backend.compute(backend.activate, x.shape, x, activation, x)
 
         i, f, o, j = (gates.rows[:, gate * size : (gate + 1) * size] for gate in range(4))
-        i, f, o = (curved(Curve.sigmoid, gate) for gate in (i, f + self.forget_bias, o))
-        j = curved(Curve.tanh, j)
+        i, f, o = (activated(Activation.sigmoid, gate) for gate in (i, f + self.forget_bias, o))
+        j = activated(Activation.tanh, j)
         cell = before.rows * f + i * j
-        shown = curved(Curve.tanh, cell)
+        shown = activated(Activation.tanh, cell)
 
         def backward(needs: tuple[bool, ...], d_hidden: Array | None, d_cell: Array | None) -> list[Array]:
             d_shown = 0 * o if d_hidden is None else d_hidden * o

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import final
 
-from lodtrain.backends import Curve, GruDirection, LstmDirection, Packed, Product
+from lodtrain.backends import Activation, GruDirection, LstmDirection, Packed, Product
 from lodtrain.graph import Context, Gradient, Op, Result, Spec, Variable, derived
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
@@ -27,8 +27,8 @@ class RnnLayer(Op):
 
     size: int
     directions: int
-    gate: Curve
-    curve: Curve
+    gate: Activation
+    activation: Activation
     layers: int = 1  # of the whole stack, whose initial states come as one tensor (L*D, B, H)
     recurrent_dropout: float = 0.0
     depth: int = 0  # this layer's place in the stack
@@ -206,7 +206,7 @@ class Lstm(RnnLayer):
                 )
             )
         batch.multiply()
-        backend.lstm_forward(batch.level, sides, self.gate, self.curve, self.forget_bias)
+        backend.lstm_forward(batch.level, sides, self.gate, self.activation, self.forget_bias)
 
         def backward(
             needs: tuple[bool, ...], d_out: Array | None, *d_lasts: Array | None
@@ -221,7 +221,7 @@ class Lstm(RnnLayer):
                 )
                 for side, d_output in enumerate(batch.output_gradients(d_out))
             ]
-            backend.lstm_backward(batch.level, backs, self.gate, self.curve)
+            backend.lstm_backward(batch.level, backs, self.gate, self.activation)
             terms = [[(weight, it.gates)] for weight, it in zip(weights, backs, strict=True)]
             gradients: list[Gradient | None] = [
                 batch.initial_gradient(init_hidden, d_hidden),
@@ -281,7 +281,7 @@ class Gru(RnnLayer):
                 )
             )
         batch.multiply()
-        backend.gru_forward(batch.level, sides, self.gate, self.curve, self.reset_after)
+        backend.gru_forward(batch.level, sides, self.gate, self.activation, self.reset_after)
 
         def backward(
             needs: tuple[bool, ...], d_out: Array | None, d_last: Array | None
@@ -296,7 +296,7 @@ class Gru(RnnLayer):
                 )
                 for side, d_output in enumerate(batch.output_gradients(d_out))
             ]
-            backend.gru_backward(batch.level, backs, self.gate, self.curve, self.reset_after)
+            backend.gru_backward(batch.level, backs, self.gate, self.activation, self.reset_after)
             terms = []
             gradients: list[Gradient | None] = []
             for side, it in enumerate(backs):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lodtrain.graph import Variable
 from lodtrain.model import Network
-from lodtrain.model.layer import Like
+from lodtrain.model.build.layer import Like
 from lodtrain.options import declarations
 from lodtrain.reports.markup import Markup, clipped, tag
 
@@ -51,7 +51,7 @@ def rows(network: Network) -> list[Row]:
                 reads.add(places[variable])
             elif variable in makers:
                 waiting += filter(None, makers[variable].inputs)
-        own = {it for it in seen if it.training} - counted
+        own = {it for it in seen if it.is_parameter} - counted
         counted |= own
         count = sum(math.prod(it.shape) for it in own)
         detail = _output(outputs[""]) + f" · {count:,} parameters" * bool(count)

@@ -11,14 +11,14 @@ import numpy as np
 
 from lodtrain.backends import Backend
 from lodtrain.data import Batch, Dataset, Field, plan_batches
-from lodtrain.data.options import Tokens
+from lodtrain.data.fields.options import Tokens
 from lodtrain.graph import Scope
 from lodtrain.lod import LoDTensor, flatten
 from lodtrain.model import Network
-from lodtrain.model.head import Head, by_example
-from lodtrain.model.language_model import LanguageModel
-from lodtrain.model.running import Forward, Run
-from lodtrain.model.scoring import batch_rows
+from lodtrain.model.forward import Forward, Run
+from lodtrain.model.heads.base import Head, by_example
+from lodtrain.model.heads.language_model import LanguageModel
+from lodtrain.model.scorer import batch_rows
 
 _SHOWN = 12
 _MOST_EXAMPLES, _MOST_SEARCHED = 5000, 500  # so that a report takes little of a run's time

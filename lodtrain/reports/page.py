@@ -10,11 +10,12 @@ from pathlib import Path
 from lodtrain.config import differences
 from lodtrain.errors import UserError
 from lodtrain.files import write_bytes
+from lodtrain.model import flat_scores
 from lodtrain.reports.charts import Series, chart, key
 from lodtrain.reports.diagram import diagram
 from lodtrain.reports.findings import confusion_matrix, mistakes_table
 from lodtrain.reports.markup import Content, Markup, clipped, number, table, tag
-from lodtrain.reports.runs import Epoch, RunSummary, scores
+from lodtrain.reports.runs import Epoch, RunSummary
 
 REPORT = "report.html"
 _START = b'<!doctype html><html lang="en"><meta charset="utf-8"><meta name="generator" content="lodtrain">'
@@ -53,6 +54,10 @@ def _best(run: RunSummary) -> Epoch | None:
     return next((it for it in run.epochs if it.step == run.best_step), None)
 
 
+def _test(run: RunSummary) -> dict[str, float]:
+    return flat_scores(run.test) if run.test else {}
+
+
 def _valid(run: RunSummary) -> dict[str, float]:
     best = _best(run)
     return best.valid if best else {}
@@ -64,8 +69,8 @@ def _speed(run: RunSummary) -> int | None:
 
 
 def _single(run: RunSummary) -> Iterator[Content]:
-    best, valid, test = _best(run), _valid(run), scores(run.test)
-    main = run.monitor or run.network.monitors[0]
+    best, valid, test = _best(run), _valid(run), _test(run)
+    main = run.monitor or run.network.monitor().name
     figures = {
         f"valid {main}": valid.get(main),
         f"test {main}": test.get(main),
@@ -91,10 +96,10 @@ def _single(run: RunSummary) -> Iterator[Content]:
 
 def _several(runs: Sequence[RunSummary]) -> Iterator[Content]:
     keys = [key(str(run.folder), at) for at, run in enumerate(runs)]
-    mains = list(dict.fromkeys(run.monitor or run.network.monitors[0] for run in runs))
+    mains = list(dict.fromkeys(run.monitor or run.network.monitor().name for run in runs))
     columns: dict[str, list[float | None]] = {
         **{f"valid {name}": [_valid(run).get(name) for run in runs] for name in mains},
-        **{f"test {name}": [scores(run.test).get(name) for run in runs] for name in mains},
+        **{f"test {name}": [_test(run).get(name) for run in runs] for name in mains},
         "best epoch": [best.number if best else None for best in map(_best, runs)],
         "epochs": [run.epochs[-1].number if run.epochs else 0 for run in runs],
         "parameters": [run.network.assembly.parameter_count() for run in runs],

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, final
 
 from lodtrain import backends, checkpoint
-from lodtrain.checkpoint.rebuilding import rebuild
+from lodtrain.checkpoint.network import rebuild
 from lodtrain.data import load_split
 from lodtrain.errors import UserError, Where, log
-from lodtrain.graph import Scope
-from lodtrain.model import Network, Scorer
+from lodtrain.model import Network, Scorer, flat_scores
 from lodtrain.reports.mistakes import Findings, answering_heads, examine
 
 METRICS = "metrics.jsonl"
@@ -37,7 +36,7 @@ class Epoch(NamedTuple):
             int(record["epoch"]),
             int(record["step"]),
             _finite(record["train_loss"]),
-            scores(record["valid"]),
+            flat_scores(record["valid"]) if record["valid"] else {},
             _finite(record["lr"]),
             None if speed is None else _finite(speed),
         )
@@ -63,15 +62,6 @@ class RunSummary:
         self.epochs = _read_epochs(self.folder / METRICS)
 
 
-def scores(result: dict[str, Any] | None) -> dict[str, float]:
-    """A Scorer's result, by the names that `monitor` takes."""
-    if result is None:
-        return {}
-    heads = result["metrics"].items()
-    metrics = {f"{head}.{name}": float(value) for head, found in heads for name, value in found.items()}
-    return {**metrics, "loss": float(result["loss"])}
-
-
 def read_run(folder: Path) -> RunSummary:
     """If the data is still where it was, the best model is run on it."""
     if not (folder / METRICS).is_file():
@@ -79,9 +69,7 @@ def read_run(folder: Path) -> RunSummary:
     stored = checkpoint.load(folder)
     network, training = rebuild(stored), stored.training
     run = RunSummary(folder, stored.config, network, training.get("best_step", 0), training.get("monitor"))
-    scope, backend, config = Scope(), backends.select(), network.config
-    for name in list(stored.parameters):
-        scope[name] = stored.parameters.pop(name)
+    scope, backend, config = stored.move_to_scope(), backends.select(), network.config
     try:
         dataset = None
         if config.data.test is not None:

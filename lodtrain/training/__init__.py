@@ -8,7 +8,7 @@ loss = trainer.step()
 """
 
 from lodtrain.training.options import Config, load_config
-from lodtrain.training.run import train
+from lodtrain.training.run.job import train
 from lodtrain.training.trainer import Trainer
 
 __all__ = ["Config", "Trainer", "load_config", "train"]

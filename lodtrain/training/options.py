@@ -12,8 +12,8 @@ from lodtrain.errors import UserError, raise_together
 from lodtrain.layers.initializers import Initializer
 from lodtrain.model import ModelConfig
 from lodtrain.options import Count, Options, Positive, Size, option
-from lodtrain.training.optimizers import Adam, Optimizer
-from lodtrain.training.schedules import Constant, Cosine, Plateau, Schedule
+from lodtrain.training.optim.optimizers import Adam, Optimizer
+from lodtrain.training.optim.schedules import Constant, Cosine, Plateau, Schedule
 
 DEFAULT_BPTT = 35
 _SECONDS = {"s": 1, "m": 60, "h": 3600}

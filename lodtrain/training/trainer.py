@@ -17,13 +17,13 @@ from lodtrain.lod import Array, Indices
 from lodtrain.model import Network, Objective, State
 from lodtrain.model.agreement import trusted
 from lodtrain.ops.embedding import Embedding
-from lodtrain.training.finetuning import freeze, start_from
+from lodtrain.training.distributed.accumulate import InParts
+from lodtrain.training.distributed.ranks import ALONE, Ranks
+from lodtrain.training.optim.schedules import Moment
+from lodtrain.training.optim.updater import NotFinite, Updater
 from lodtrain.training.options import Config, InitFrom
-from lodtrain.training.parts import InParts
 from lodtrain.training.progress import Progress
-from lodtrain.training.ranks import ALONE, Ranks
-from lodtrain.training.schedules import Moment
-from lodtrain.training.updater import NotFinite, Updater
+from lodtrain.training.warm_start import freeze, start_from
 
 _CARRIED = "@carried/"
 _MOST_UNREAD = 64  # steps that a GPU may make before the host looks at their losses

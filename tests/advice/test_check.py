@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from lodtrain.advice import check
+from lodtrain.advice.check import check
 from lodtrain.cli import main
 from lodtrain.errors import UserError
 

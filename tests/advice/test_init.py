@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import lodtrain as lt
-from lodtrain.advice import init
+from lodtrain.advice.init import init
 from lodtrain.cli import main
 from lodtrain.data import load_splits
 from lodtrain.errors import UserError

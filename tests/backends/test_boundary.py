@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lodtrain.backends import Curve, GruDirection, LstmDirection, Update, native
+from lodtrain.backends import Activation, GruDirection, LstmDirection, Update, native
 from lodtrain.lod import Level
 
 ROWS, SEQUENCES, WIDTH = 7, 3, 5
-CURVES = Curve.sigmoid, Curve.tanh
+ACTIVATIONS = Activation.sigmoid, Activation.tanh
 # run_tape takes a program, not arrays; the rest compute nothing.
 NOT_LISTED = {"run_tape", "block", "cpu_supports", "set_threads"}
 
@@ -45,8 +45,8 @@ def valid_calls(backend):
     ids, transition = np.arange(ROWS) % WIDTH, ones(WIDTH + 2, WIDTH)
     crf_gradients = rows(), ones(SEQUENCES, transition.size)
     return {
-        "activate": (Curve.tanh, rows(), rows()),
-        "activate_backward": (Curve.tanh, rows(), rows(), rows()),
+        "activate": (Activation.tanh, rows(), rows()),
+        "activate_backward": (Activation.tanh, rows(), rows(), rows()),
         "add_rows": (rows(), ids, ones(WIDTH, WIDTH)),
         "column_sums": (rows(), ones(WIDTH)),
         "combine": (True, rows(), rows(), rows()),
@@ -54,11 +54,11 @@ def valid_calls(backend):
         "crf_loss": (rows(), level, transition, ids, *crf_gradients, ones(SEQUENCES)),
         "ctc_loss": (rows(), ones(ROWS), level, ids[2:5], labels, 0, rows(), ones(SEQUENCES)),
         "dropout": (rows(), ids, 1, 0.5, rows()),
-        "gru_backward": (level, gru(False), *CURVES, False),
-        "gru_forward": (level, gru(True), *CURVES, False),
+        "gru_backward": (level, gru(False), *ACTIVATIONS, False),
+        "gru_forward": (level, gru(True), *ACTIVATIONS, False),
         "log_sum_exp": (rows(), ones(ROWS)),
-        "lstm_backward": (level, lstm(False), *CURVES),
-        "lstm_forward": (level, lstm(True), *CURVES, 1.0),
+        "lstm_backward": (level, lstm(False), *ACTIVATIONS),
+        "lstm_forward": (level, lstm(True), *ACTIVATIONS, 1.0),
         "matmul": (rows(), ones(WIDTH, 3), ones(3), rows(3)),
         "matmul_lanes": ([[(rows(), ones(WIDTH, 3), ones(3), rows(3))] for _ in range(2)],),
         "normalize": (rows(), 1e-5, rows(1), rows()),
@@ -159,7 +159,7 @@ def test_a_read_only_output_is_refused(backend):
     out = ones(ROWS, WIDTH)
     out.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
-        backend.activate(Curve.tanh, ones(ROWS, WIDTH), out)
+        backend.activate(Activation.tanh, ones(ROWS, WIDTH), out)
 
 
 def test_wrong_counts_and_numbers_are_refused(backend):

@@ -8,7 +8,7 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import backends, layers
-from lodtrain.backends import Curve, Update
+from lodtrain.backends import Activation, Update
 from lodtrain.graph import Runner, dense
 
 LENGTHS = [5, 0, 9, 1, 7, 9, 2, 3]
@@ -85,7 +85,7 @@ def assert_same_for_any_thread_count(results):
 
 def test_denormals_survive_outside_the_kernels(backend):
     smallest_normal = np.full((300, 300), np.finfo(np.float32).tiny)
-    backend.activate(Curve.tanh, smallest_normal, np.empty_like(smallest_normal))
+    backend.activate(Activation.tanh, smallest_normal, np.empty_like(smallest_normal))
     assert (smallest_normal / 4).view(np.int32).all()  # as bits, since flushing also changes comparisons
 
 

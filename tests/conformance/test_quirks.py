@@ -26,7 +26,7 @@ def test_lstm_uses_its_activations(name, kernels):
     for n, x in enumerate(inputs["input"]):
         length = inputs["sequence_length"][n] if "sequence_length" in inputs else len(x)
         out, hidden, cell = oracles.stack(
-            oracles.lstm_cell(gate=attrs["gate_activation"] or "sigmoid", curve=attrs["activation"]),
+            oracles.lstm_cell(gate=attrs["gate_activation"] or "sigmoid", activation=attrs["activation"]),
             x[:length],
             [inputs[key][:, n] if key in inputs else None for key in ("init_hidden", "init_cell")],
             [vector.parameters[key] for key in order],

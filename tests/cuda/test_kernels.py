@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lodtrain import backends
-from lodtrain.backends import Backend, Curve, Update
+from lodtrain.backends import Activation, Backend, Update
 from lodtrain.lod import Level
 
 REFERENCE = Backend("cpu", "numpy", 1)
@@ -43,8 +43,8 @@ ARGUMENTS = {
     "column_sums": (X, floats(WIDE)),
     "take_rows": (POOLED, ids(LEVEL.count, ROWS), X),
     "add_rows": (X, ids(LEVEL.count, ROWS), POOLED),
-    "activate": (Curve.sigmoid, X * 50, X),
-    "activate_backward": (Curve.relu, X, X[::-1], X),
+    "activate": (Activation.sigmoid, X * 50, X),
+    "activate_backward": (Activation.relu, X, X[::-1], X),
     "combine": (True, X, floats(ROWS, 1), X),
     "dropout": (X, ids(2**62, ROWS) - 2**61, 2**32 - 5, 0.3, X),
     "normalize": (X + 3, 1e-5, floats(ROWS, 1), X),

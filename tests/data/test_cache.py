@@ -8,7 +8,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from lodtrain.data import Lanes, blocks, cache, load_split, load_splits, splits
+from lodtrain.data import Lanes, blocks, load_split, load_splits
+from lodtrain.data.splits import loader as splits
+from lodtrain.data.storage import cache
 from lodtrain.errors import UserError
 from tests.data.helpers import REVIEWS, contents
 

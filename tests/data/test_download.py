@@ -11,7 +11,8 @@ import pytest
 
 import lodtrain as lt
 from lodtrain.config import parse
-from lodtrain.data import DataOptions, download
+from lodtrain.data import DataOptions
+from lodtrain.data.storage import download
 from lodtrain.errors import UserError
 from tests.data.helpers import REVIEWS, read
 

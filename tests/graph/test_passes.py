@@ -44,7 +44,7 @@ def test_an_fc_over_a_list_is_fused_too(v):
 def test_what_is_fetched_or_read_elsewhere_survives(v):
     assert planned(v["out"], v["expanded"]) == ["SequenceExpand", "Linear"]
     assert planned(v["out"], v["joined"]) == ["SequenceExpand", "Concat", "Linear"]
-    assert planned(v["out"], layers.tanh(v["joined"])) == ["SequenceExpand", "Concat", "Linear", "Activation"]
+    assert planned(v["out"], layers.tanh(v["joined"])) == ["SequenceExpand", "Concat", "Linear", "Activate"]
 
 
 def test_fusing_changes_no_value_and_no_gradient(v):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lodtrain import UserError
-from lodtrain.inference.generating import Sampler
+from lodtrain.inference.generation import Sampler
 from tests.model.building import build, untrained
 
 CHANCES = np.array([0.1, 0.5, 0.15, 0.25])

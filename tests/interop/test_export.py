@@ -336,7 +336,7 @@ def test_refusals(model, options, complaint, call):
 def test_a_wrong_translation_is_caught_and_not_written(call, monkeypatch):
     from dataclasses import replace
 
-    from lodtrain.interop.exporting import ops, rnn
+    from lodtrain.interop.onnx import ops, rnn
 
     save(FIELDS + MODELS["stacked lstm"])
     monkeypatch.setitem(

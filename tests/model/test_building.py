@@ -5,7 +5,7 @@ import pytest
 
 from lodtrain import Scope, UserError, backends, config, layers
 from lodtrain.graph import dense
-from lodtrain.model import LayerOptions, ModelConfig, Objective, higher_is_better
+from lodtrain.model import LayerOptions, ModelConfig, Objective
 from lodtrain.options import declarations
 from tests.model.building import FIRST_LINE, build, examples, untrained
 
@@ -44,8 +44,8 @@ def test_widths_and_names_are_inferred(tmp_path):
     assert shapes(network) == {it.name: it.shape for it in network.stepping.assembly.program.parameters()}
     stored = config.dump(network.config)
     assert config.dump(config.parse(stored, ModelConfig, "stored")) == stored
-    assert network.monitors[0] == "out.accuracy"
-    assert [higher_is_better(it) for it in ("out.accuracy", "out.rmse", "loss")] == [True, False, False]
+    assert network.monitor() == ("out.accuracy", True)
+    assert network.monitor("loss") == ("loss", False)
 
 
 def test_like_shares_parameters(tmp_path):

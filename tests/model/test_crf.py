@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import lodtrain as lt
-from lodtrain.model.spans import SCHEMES, spans_in
+from lodtrain.model.metrics.spans import SCHEMES, spans_in
 from tests.model.building import build, untrained
 from tests.model.test_spans import written
 from tests.tasks import assert_independent_of_batching, trained, write_jsonl
@@ -90,7 +90,7 @@ out: {type: crf, target: tags}
 
 def test_tags_that_mark_no_spans_are_scored_by_token(tmp_path):
     network, _ = build(tmp_path, PLAIN)
-    assert network.monitors == ["out.accuracy", "out.macro_f1", "loss"]
+    assert list(network.monitors) == ["out.accuracy", "out.macro_f1", "loss"]
     assert [(it.name, it.shape) for it in network.parameters()][1:] == [
         ("out_w", (4, 5)),
         ("out_b", (5,)),

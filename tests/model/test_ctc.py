@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lodtrain as lt
-from lodtrain.model.ctc_search import greedy, prefix_search
+from lodtrain.model.search.ctc import greedy, prefix_search
 from tests.model.building import build
 from tests.model.building import examples as table
 from tests.ops.oracles import log_softmax

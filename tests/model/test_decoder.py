@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from lodtrain.errors import UserError
-from lodtrain.model.edit_distance import edit_distance, error_counts, error_rates
-from lodtrain.model.metrics import softmax
+from lodtrain.model.metrics.base import softmax
+from lodtrain.model.metrics.edit_distance import edit_distance, error_counts, error_rates
 from tests.model.building import build, untrained
 from tests.tasks import assert_close, assert_independent_of_batching, trained, write_jsonl
 

@@ -6,7 +6,7 @@ import pytest
 
 from lodtrain import backends
 from lodtrain.lod import Level
-from lodtrain.model.spans import (
+from lodtrain.model.metrics.spans import (
     SCHEMES,
     allowed_steps,
     detect_scheme,

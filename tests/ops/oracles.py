@@ -2,33 +2,33 @@
 
 import numpy as np
 
-CURVES = {
+ACTIVATIONS = {
     "identity": lambda x: x,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "tanh": np.tanh,
     "relu": lambda x: np.maximum(x, 0),
 }
-sigmoid = CURVES["sigmoid"]
+sigmoid = ACTIVATIONS["sigmoid"]
 
 
 def log_softmax(x):
     return x - np.logaddexp.reduce(x, axis=-1, keepdims=True)
 
 
-def lstm_cell(forget_bias=1.0, gate="sigmoid", curve="tanh", mask=1.0):
-    gate, curve = CURVES[gate], CURVES[curve]
+def lstm_cell(forget_bias=1.0, gate="sigmoid", activation="tanh", mask=1.0):
+    gate, activation = ACTIVATIONS[gate], ACTIVATIONS[activation]
 
     def step(x, state, w, b=0.0):
         hidden, cell = state
         i, j, f, o = np.split(np.r_[x, hidden * mask] @ w + b, 4)
-        cell = cell * gate(f + forget_bias) + gate(i) * curve(j)
-        return curve(cell) * gate(o), cell
+        cell = cell * gate(f + forget_bias) + gate(i) * activation(j)
+        return activation(cell) * gate(o), cell
 
     return step
 
 
-def gru_cell(gate="sigmoid", curve="tanh", reset_after=False, mask=1.0):
-    gate, curve = CURVES[gate], CURVES[curve]
+def gru_cell(gate="sigmoid", activation="tanh", reset_after=False, mask=1.0):
+    gate, activation = ACTIVATIONS[gate], ACTIVATIONS[activation]
 
     def step(x, state, w_gate, w_candidate, b_gate=0.0, b_candidate=0.0, b_reset=0.0):
         (hidden,) = state
@@ -36,7 +36,7 @@ def gru_cell(gate="sigmoid", curve="tanh", reset_after=False, mask=1.0):
         r, u = np.split(gate(np.r_[x, fed] @ w_gate + b_gate), 2)
         w_x, w_h = w_candidate[: len(x)], w_candidate[len(x) :]
         recalled = r * (fed @ w_h + b_reset) if reset_after else (r * fed) @ w_h
-        return (u * hidden + (1 - u) * curve(x @ w_x + b_candidate + recalled),)
+        return (u * hidden + (1 - u) * activation(x @ w_x + b_candidate + recalled),)
 
     return step
 

@@ -9,8 +9,9 @@ from lodtrain import backends
 from lodtrain.backends import cores, cuda, driver
 from lodtrain.data import load_splits
 from lodtrain.errors import UserError
-from lodtrain.training import Trainer, load_config, ranks
-from lodtrain.training.parts import deal
+from lodtrain.training import Trainer, load_config
+from lodtrain.training.distributed import ranks
+from lodtrain.training.distributed.accumulate import deal
 from tests.training import tasks
 from tests.training.sharing import SGD, TASKS
 

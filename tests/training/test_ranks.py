@@ -13,8 +13,8 @@ import pytest
 import lodtrain as lt
 from lodtrain import checkpoint
 from lodtrain.data import load_splits
+from lodtrain.model import flat_scores
 from lodtrain.training import Trainer, load_config
-from lodtrain.training.display import flat_scores
 from tests.training import tasks
 from tests.training.sharing import SGD, TASKS
 
@@ -39,7 +39,7 @@ main()
 """
 EVERY_RESULT = """
 import json, pathlib, sys, lodtrain
-from lodtrain.training.ranks import launched
+from lodtrain.training.distributed.ranks import launched
 result = lodtrain.train(sys.argv[1], sys.argv[2:], "run")
 pathlib.Path(f"{launched().index}.json").write_text(json.dumps(result))
 """
@@ -150,4 +150,4 @@ def test_one_process_does_not_import_mpi4py(tmp_path):
     script = "import sys, lodtrain; lodtrain.train(sys.argv[1], ['train.epochs=1']); print(*sys.modules)"
     command = [sys.executable, "-c", script, os.fspath(TASKS["tagger"](tmp_path))]
     modules = subprocess.check_output(command, cwd=tmp_path, text=True).split()
-    assert "lodtrain.training.ranks" in modules and "mpi4py" not in modules
+    assert "lodtrain.training.distributed.ranks" in modules and "mpi4py" not in modules

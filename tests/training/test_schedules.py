@@ -1,6 +1,6 @@
 import pytest
 
-from lodtrain.training.schedules import Cosine, Moment, Plateau, Step
+from lodtrain.training.optim.schedules import Cosine, Moment, Plateau, StepDecay
 
 
 def factors(schedule, epochs, batches=1):
@@ -9,8 +9,8 @@ def factors(schedule, epochs, batches=1):
 
 
 def test_step_cuts_after_whole_epochs():
-    assert factors(Step(after=4, every=1), 7) == [1, 1, 1, 1, 0.5, 0.25, 0.125]
-    assert factors(Step(every=2, factor=0.25), 3, batches=2) == [1, 1, 1, 1, 0.25, 0.25]
+    assert factors(StepDecay(after=4, every=1), 7) == [1, 1, 1, 1, 0.5, 0.25, 0.125]
+    assert factors(StepDecay(every=2, factor=0.25), 3, batches=2) == [1, 1, 1, 1, 0.25, 0.25]
 
 
 def test_cosine_warms_up_then_falls_to_its_floor():

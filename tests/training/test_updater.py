@@ -4,9 +4,9 @@ import pytest
 import lodtrain as lt
 from lodtrain import backends
 from lodtrain.graph import Products, SparseRows, Spec, dense
-from lodtrain.graph.program import Training
-from lodtrain.training.optimizers import Adam, AdamW, Momentum, Sgd
-from lodtrain.training.updater import NotFinite, Updater
+from lodtrain.graph.program import Learning
+from lodtrain.training.optim.optimizers import Adam, AdamW, Momentum, Sgd
+from lodtrain.training.optim.updater import NotFinite, Updater
 
 # name: shape, factor on the learning rate, own weight decay
 PARAMETERS = {
@@ -21,8 +21,8 @@ PARAMETERS = {
 def build(optimizer, clip_norm=None):
     program, scope, backend = lt.Program(), lt.Scope(), backends.select("cpu")
     for name, (shape, factor, decay) in PARAMETERS.items():
-        training = Training(lambda generator, shape: generator.normal(size=shape), factor, decay)
-        program.add_parameter(name, Spec(shape, "float32", 0), training, True)
+        learning = Learning(lambda generator, shape: generator.normal(size=shape), factor, decay)
+        program.add_parameter(name, Spec(shape, "float32", 0), learning, True)
     tables = [program.variables["table"]]
     return (
         Updater(optimizer, program.parameters(), tables, scope, backend, clip_norm),

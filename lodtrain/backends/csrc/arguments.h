@@ -125,7 +125,7 @@ static Index integer(PyObject *object, Index low, Index high) {
     return require(low <= value && value <= high, "a kernel got a number out of range") ? value : low;
 }
 
-static Curve curve_of(PyObject *object) { return (Curve)integer(object, IDENTITY, RELU); }
+static Activation activation_of(PyObject *object) { return (Activation)integer(object, IDENTITY, RELU); }
 
 /* The length of a tuple or list, and one of its items. */
 static Index length_of(PyObject *items) {

@@ -7,7 +7,7 @@ typedef struct {
 } GruDirection;
 
 typedef struct {
-    Curve gate, curve;
+    Activation gate, activation;
     bool reset_after;
     GruDirection directions[MAX_DIRECTIONS];
 } Gru;
@@ -31,7 +31,8 @@ static void gru_walk(const void *job, int direction, Walk *walk) {
         EACH_ROW (walk, row, sequence)
             EACH_VECTOR (at, left, size) {
                 float *g = row_of(it.gates, row) + at, *kept = row_of(it.reset, row) + at;
-                Vec r = curve_at(gru.gate, load(g, left)), u = curve_at(gru.gate, load(g + size, left));
+                Vec r = activation_at(gru.gate, load(g, left)),
+                    u = activation_at(gru.gate, load(g + size, left));
                 store(g, left, r), store(g + size, left, u);
                 if (gru.reset_after) add_to(g + 2 * size, left, r * load(kept, left));
                 else store(kept, left, r * load(row_of(it.fed, row) + at, left));
@@ -40,7 +41,7 @@ static void gru_walk(const void *job, int direction, Walk *walk) {
         EACH_ROW (walk, row, sequence)
             EACH_VECTOR (at, left, size) {
                 float *g = row_of(it.gates, row) + at, *state = row_of(it.hidden, sequence) + at;
-                Vec u = load(g + size, left), n = curve_at(gru.curve, load(g + 2 * size, left));
+                Vec u = load(g + size, left), n = activation_at(gru.activation, load(g + 2 * size, left));
                 Vec hidden = u * load(state, left) + (1 - u) * n;
                 store(g + 2 * size, left, n), store(state, left, hidden),
                     store(row_of(it.output, row) + at, left, hidden);
@@ -61,14 +62,15 @@ static void gru_walk_back(const void *job, int direction, Walk *walk) {
                 float *g = row_of(it.gates, row) + at, *state = row_of(it.hidden, sequence) + at;
                 Vec u = load(g + size, left), n = load(g + 2 * size, left);
                 Vec d_hidden = load(state, left) + load(row_of(it.output, row) + at, left);
-                Vec d_n = d_hidden * (1 - u) * curve_slope(gru.curve, n);
+                Vec d_n = d_hidden * (1 - u) * activation_slope(gru.activation, n);
                 store(g + size, left,
-                      d_hidden * (load(row_of(it.before, row) + at, left) - n) * curve_slope(gru.gate, u));
+                      d_hidden * (load(row_of(it.before, row) + at, left) - n) *
+                          activation_slope(gru.gate, u));
                 store(g + 2 * size, left, d_n), store(state, left, d_hidden * u);
                 if (gru.reset_after) {
                     float *kept = row_of(it.reset, row) + at;
                     Vec r = load(g, left);
-                    store(g, left, d_n * load(kept, left) * curve_slope(gru.gate, r)),
+                    store(g, left, d_n * load(kept, left) * activation_slope(gru.gate, r)),
                         store(kept, left, d_n * r);
                 }
             }
@@ -78,7 +80,8 @@ static void gru_walk_back(const void *job, int direction, Walk *walk) {
                 EACH_VECTOR (at, left, size) {
                     float *g = row_of(it.gates, row) + at, *d = row_of(it.d_fed, sequence) + at;
                     Vec r = load(g, left), d_reset = load(d, left);
-                    store(g, left, d_reset * load(row_of(it.fed, row) + at, left) * curve_slope(gru.gate, r));
+                    store(g, left,
+                          d_reset * load(row_of(it.fed, row) + at, left) * activation_slope(gru.gate, r));
                     store(d, left, d_reset * r);
                 }
         step_product(walk, by_row(walk, columns_of(it.gates, 0, 2 * size)), it.gate_weight, d_fed, d_fed);
@@ -91,7 +94,7 @@ static void gru_walk_back(const void *job, int direction, Walk *walk) {
 
 static PyObject *run_gru(PyObject *const *args, bool forward) {
     Level level = level_of(args[0]);
-    Gru job = {curve_of(args[2]), curve_of(args[3]), flag(args[4])};
+    Gru job = {activation_of(args[2]), activation_of(args[3]), flag(args[4])};
     int count = direction_count(args[1]);
     Memory scratch[MAX_DIRECTIONS] = {0};
     Index size = 0;

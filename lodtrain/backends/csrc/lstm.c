@@ -4,22 +4,23 @@ typedef struct {
     Vec i, j, f, o;
 } Gates;
 typedef struct {
-    Curve gate, curve;
+    Activation gate, activation;
     float forget_bias;
 } LstmCell;
 
 INLINE Gates gates_at(LstmCell cell, Gates x) {
-    return (Gates){curve_at(cell.gate, x.i), curve_at(cell.curve, x.j),
-                   curve_at(cell.gate, x.f + cell.forget_bias), curve_at(cell.gate, x.o)};
+    return (Gates){activation_at(cell.gate, x.i), activation_at(cell.activation, x.j),
+                   activation_at(cell.gate, x.f + cell.forget_bias), activation_at(cell.gate, x.o)};
 }
 
 /* The gradient of the gates' inputs. *d_cell moves from after the step to before it. */
 INLINE Gates gates_backward(LstmCell cell, Gates g, Vec before, Vec d_hidden, Vec *d_cell) {
-    Vec shown = curve_at(cell.curve, before * g.f + g.i * g.j);
-    Vec d = *d_cell + d_hidden * g.o * curve_slope(cell.curve, shown);
+    Vec shown = activation_at(cell.activation, before * g.f + g.i * g.j);
+    Vec d = *d_cell + d_hidden * g.o * activation_slope(cell.activation, shown);
     *d_cell = d * g.f;
-    return (Gates){d * g.j * curve_slope(cell.gate, g.i), d * g.i * curve_slope(cell.curve, g.j),
-                   d * before * curve_slope(cell.gate, g.f), d_hidden * shown * curve_slope(cell.gate, g.o)};
+    return (Gates){
+        d * g.j * activation_slope(cell.gate, g.i), d * g.i * activation_slope(cell.activation, g.j),
+        d * before * activation_slope(cell.gate, g.f), d_hidden * shown * activation_slope(cell.gate, g.o)};
 }
 
 INLINE Gates load_gates(const float *from, Index size, Index left) {
@@ -65,7 +66,8 @@ static void lstm_walk(const void *job, int direction, Walk *walk) {
             }
             /* A loop of its own: two short chains of dependent work overlap better than one long one. */
             EACH_VECTOR (at, left, size) {
-                Vec hidden = curve_at(cell.curve, load(state + at, left)) * load(gates + 3 * size + at, left);
+                Vec hidden = activation_at(cell.activation, load(state + at, left)) *
+                             load(gates + 3 * size + at, left);
                 store(row_of(it.hidden, sequence) + at, left, hidden);
                 store(row_of(it.output, row) + at, left, hidden);
             }
@@ -101,7 +103,7 @@ static void lstm_walk_back(const void *job, int direction, Walk *walk) {
 
 static PyObject *run_lstm(PyObject *const *args, float forget_bias, bool forward) {
     Level level = level_of(args[0]);
-    Lstm job = {{curve_of(args[2]), curve_of(args[3]), forget_bias}};
+    Lstm job = {{activation_of(args[2]), activation_of(args[3]), forget_bias}};
     int count = direction_count(args[1]);
     Index size = 0;
     for (int d = 0; d < count; d++) {

@@ -63,7 +63,8 @@ static void run_instruction(const Instruction *it, const Walk *walk) {
             EACH_VECTOR (at, left, size) store(out + at, left, load(a + at, left) * p + q);
             break;
         case ACTIVATE:
-            EACH_VECTOR (at, left, size) store(out + at, left, curve_at((Curve)p, load(a + at, left)));
+            EACH_VECTOR (at, left, size)
+                store(out + at, left, activation_at((Activation)p, load(a + at, left)));
             break;
         case NORMALIZE: *b = normalize_row(a, size, p, out); break;
         default:
@@ -73,7 +74,8 @@ static void run_instruction(const Instruction *it, const Walk *walk) {
                 store(c + at, left, load(b + at, left) * g.f + g.i * g.j);
             }
             EACH_VECTOR (at, left, size)
-                store(out + at, left, curve_at(TANH, load(c + at, left)) * load(a + 2 * size + at, left));
+                store(out + at, left,
+                      activation_at(TANH, load(c + at, left)) * load(a + 2 * size + at, left));
         }
     }
 }
@@ -111,7 +113,7 @@ static void run_instruction_back(const Instruction *it, const Walk *walk) {
         case ACTIVATE:
             EACH_VECTOR (at, left, size)
                 put(d_a + at, left, add_a,
-                    load(d_out + at, left) * curve_slope((Curve)p, load(out + at, left)));
+                    load(d_out + at, left) * activation_slope((Activation)p, load(out + at, left)));
             break;
         case NORMALIZE: normalize_row_backward(out, *b, d_out, size, add_a, d_a); break;
         case LSTM:

@@ -138,19 +138,19 @@ INLINE Vec exponential(Vec x) {
     return series * (Vec)((Bits)shifted << 23);
 }
 
-typedef enum { IDENTITY, SIGMOID, TANH, RELU } Curve;
+typedef enum { IDENTITY, SIGMOID, TANH, RELU } Activation;
 
-INLINE Vec curve_at(Curve curve, Vec x) {
-    if (curve == SIGMOID) return 1 / (1 + exponential(-x));
-    if (curve == TANH) return 1 - 2 / (1 + exponential(x + x));
-    if (curve == RELU) return at_least(splat(0), x);
+INLINE Vec activation_at(Activation activation, Vec x) {
+    if (activation == SIGMOID) return 1 / (1 + exponential(-x));
+    if (activation == TANH) return 1 - 2 / (1 + exponential(x + x));
+    if (activation == RELU) return at_least(splat(0), x);
     return x;
 }
 
-INLINE Vec curve_slope(Curve curve, Vec y) {
-    if (curve == SIGMOID) return y - y * y;
-    if (curve == TANH) return 1 - y * y;
-    if (curve == RELU) return choose(y > 0, splat(1), splat(0));
+INLINE Vec activation_slope(Activation activation, Vec y) {
+    if (activation == SIGMOID) return y - y * y;
+    if (activation == TANH) return 1 - y * y;
+    if (activation == RELU) return choose(y > 0, splat(1), splat(0));
     return splat(1);
 }
 

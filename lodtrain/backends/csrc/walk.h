@@ -65,10 +65,10 @@ typedef struct {
     int directions;
     Walk walk;
     Barrier *barriers;
-} Expedition;
+} WalkJob;
 
 static void walk_share(const void *job, int share, int shares) {
-    const Expedition *it = job;
+    const WalkJob *it = job;
     Walk walk = it->walk;
     int teams = shares / walk.members;
     walk.member = share % walk.members;
@@ -103,7 +103,7 @@ static PyObject *finish_walk(Walker *walker, const void *job, int directions, Le
     Barrier barriers[MAX_DIRECTIONS] = {0};
     Walk walk = {level, slots, level.count ? slots[0].length : 0, .members = members,
                  .sequences = (int64_t *)(slots + level.count)};
-    parallel(walk_share, &(Expedition){walker, job, directions, walk, share_columns ? barriers : NULL},
+    parallel(walk_share, &(WalkJob){walker, job, directions, walk, share_columns ? barriers : NULL},
              teams * members);
     release(memory);
     Py_RETURN_NONE;

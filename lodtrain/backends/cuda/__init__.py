@@ -15,7 +15,7 @@ from lodtrain.backends.cuda.device import Device
 from lodtrain.backends.cuda.fused import Fused
 from lodtrain.backends.cuda.kernels import Kernels
 from lodtrain.backends.cuda.loops import Loops
-from lodtrain.backends.reference.rowwise import Curve
+from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.errors import UserError
 
 
@@ -72,7 +72,7 @@ def _try_out(device: Device) -> None:
     x = np.arange(6, dtype=np.float32).reshape(2, 3) / 8
     there, out = device.to_device(x), device.empty((2, 2), np.float32)
     Blas(device, tf32=False).matmul(there, there.T, None, out)
-    Kernels(device).activate(Curve.tanh, out, out)
+    Kernels(device).activate(Activation.tanh, out, out)
     if not np.allclose(device.to_host(out), np.tanh(x @ x.T)):
         raise ArithmeticError("a small product came out wrong")
 

@@ -8,7 +8,7 @@
 #include "common.cuh"
 
 struct Rule {
-    Curve gate, curve;
+    Activation gate, activation;
     double forget_bias;
     Index reset_after;
 };
@@ -39,23 +39,23 @@ struct LstmForward : Lstm {
     }
 
     INLINE void finish(const Rule &rule, const Place &at, const real *sums) const {
-        const real i = rule.gate.at(at.of(gates, 0) + sums[0]), j = rule.curve.at(at.of(gates, 1) + sums[1]);
+        const real i = rule.gate.at(at.of(gates, 0) + sums[0]), j = rule.activation.at(at.of(gates, 1) + sums[1]);
         const real f = rule.gate.at(at.of(gates, 2) + sums[2] + real(rule.forget_bias));
         const real o = rule.gate.at(at.of(gates, 3) + sums[3]), after = at.state(cell) * f + i * j;
         at.of(gates, 0) = i, at.of(gates, 1) = j, at.of(gates, 2) = f, at.of(gates, 3) = o;
         at.state(cell) = after;
-        at.state(hidden) = at.of(output) = rule.curve.at(after) * o;
+        at.state(hidden) = at.of(output) = rule.activation.at(after) * o;
     }
 };
 
 struct LstmBackward : Lstm {
     INLINE void start(const Rule &rule, const Place &at) const {
         const real i = at.of(gates, 0), j = at.of(gates, 1), f = at.of(gates, 2), o = at.of(gates, 3);
-        const real before = at.of(cell_before), shown = rule.curve.at(before * f + i * j);
+        const real before = at.of(cell_before), shown = rule.activation.at(before * f + i * j);
         const real d_hidden = at.state(hidden) + at.of(output);
-        const real d_cell = at.state(cell) + d_hidden * o * rule.curve.slope(shown);
+        const real d_cell = at.state(cell) + d_hidden * o * rule.activation.slope(shown);
         at.feed(at.of(gates, 0) = d_cell * j * rule.gate.slope(i), 0);
-        at.feed(at.of(gates, 1) = d_cell * i * rule.curve.slope(j), 1);
+        at.feed(at.of(gates, 1) = d_cell * i * rule.activation.slope(j), 1);
         at.feed(at.of(gates, 2) = d_cell * before * rule.gate.slope(f), 2);
         at.feed(at.of(gates, 3) = d_hidden * shown * rule.gate.slope(o), 3);
         at.state(cell) = d_cell * f;
@@ -91,7 +91,7 @@ struct GruForward : Gru {
 
     INLINE void finish(const Rule &rule, const Place &at, const real *sums) const {
         const real recalled = rule.reset_after ? open_gates(rule, at, sums) * (at.of(reset) += sums[2]) : sums[0];
-        const real u = at.of(gates, 1), n = rule.curve.at(at.of(gates, 2) + recalled), state = at.of(before);
+        const real u = at.of(gates, 1), n = rule.activation.at(at.of(gates, 2) + recalled), state = at.of(before);
         at.of(gates, 2) = n;
         at.state(hidden) = at.of(output) = u * state + (1 - u) * n;
     }
@@ -101,7 +101,7 @@ struct GruBackward : Gru {
     INLINE void start(const Rule &rule, const Place &at) const {
         const real r = at.of(gates, 0), u = at.of(gates, 1), n = at.of(gates, 2);
         const real d_hidden = at.state(hidden) + at.of(output);
-        const real d_n = d_hidden * (1 - u) * rule.curve.slope(n);
+        const real d_n = d_hidden * (1 - u) * rule.activation.slope(n);
         const real d_u = d_hidden * (at.of(before) - n) * rule.gate.slope(u);
         at.of(gates, 1) = d_u, at.of(gates, 2) = d_n;
         at.state(hidden) = d_hidden * u;

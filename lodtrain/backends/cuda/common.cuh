@@ -85,8 +85,8 @@ struct Meeting {
 // Reads what another block wrote, past this processor's own cache.
 template <class T> INLINE T fresh(const T &value) { return *(const volatile T *)&value; }
 
-// The twin of Curve in reference/rowwise.py.
-struct Curve {
+// The twin of Activation in reference/rowwise.py.
+struct Activation {
     enum { identity, sigmoid, hyperbolic, relu };
     Index kind;
 

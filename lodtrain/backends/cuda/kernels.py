@@ -7,7 +7,7 @@ from typing import final
 import numpy as np
 
 from lodtrain.backends.cuda.device import THREADS, Device, packed
-from lodtrain.backends.reference.rowwise import Curve
+from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.lod import Array, Level
 
 POOLS = ("sum", "average", "sqrt", "first", "last")  # in the order of Span in pooling.cu
@@ -32,11 +32,11 @@ class Kernels:
         blocks = min(len(rows), len(out), 2 * device.processors)  # few, since each reads all the ids
         device.launch("rows.add_rows", out, (blocks,), THREADS, packed((rows, ids, out)), shared=THREADS // 8)
 
-    def activate(self, curve: Curve, x: Array, out: Array) -> None:
-        self._device.each_entry("rowwise.activate", out, curve, x, out)
+    def activate(self, activation: Activation, x: Array, out: Array) -> None:
+        self._device.each_entry("rowwise.activate", out, activation, x, out)
 
-    def activate_backward(self, curve: Curve, y: Array, gradient: Array, out: Array) -> None:
-        self._device.each_entry("rowwise.activate_backward", out, curve, y, gradient, out)
+    def activate_backward(self, activation: Activation, y: Array, gradient: Array, out: Array) -> None:
+        self._device.each_entry("rowwise.activate_backward", out, activation, y, gradient, out)
 
     def combine(self, multiply: bool, x: Array, y: Array, out: Array) -> None:
         xp = self._device.xp

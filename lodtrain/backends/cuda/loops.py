@@ -11,7 +11,7 @@ from lodtrain.backends.cuda.blas import Blas
 from lodtrain.backends.cuda.device import THREADS, Device, packed
 from lodtrain.backends.reference.gru import GruDirection
 from lodtrain.backends.reference.lstm import LstmDirection
-from lodtrain.backends.reference.rowwise import Curve
+from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.errors import log
 from lodtrain.lod import Array, Level
 
@@ -25,8 +25,8 @@ _TRIAL_LENGTHS = [3, 0, 5, 1, 2, 5, 1, 4, 2, 3, 1]  # for two teams, of two tile
 
 
 class Rule(NamedTuple):
-    gate: Curve
-    curve: Curve
+    gate: Activation
+    activation: Activation
     forget_bias: float = 0.0
     reset_after: bool = False
 
@@ -128,24 +128,39 @@ class Loops:
         self._device, self._blas = device, blas
 
     def lstm_forward(
-        self, level: Level, directions: Sequence[LstmDirection], gate: Curve, curve: Curve, forget_bias: float
+        self,
+        level: Level,
+        directions: Sequence[LstmDirection],
+        gate: Activation,
+        activation: Activation,
+        forget_bias: float,
     ) -> None:
-        self._run("lstm_forward", level, directions, Rule(gate, curve, float(forget_bias)))
+        self._run("lstm_forward", level, directions, Rule(gate, activation, float(forget_bias)))
 
     def lstm_backward(
-        self, level: Level, directions: Sequence[LstmDirection], gate: Curve, curve: Curve
+        self, level: Level, directions: Sequence[LstmDirection], gate: Activation, activation: Activation
     ) -> None:
-        self._run("lstm_backward", level, directions, Rule(gate, curve))
+        self._run("lstm_backward", level, directions, Rule(gate, activation))
 
     def gru_forward(
-        self, level: Level, directions: Sequence[GruDirection], gate: Curve, curve: Curve, reset_after: bool
+        self,
+        level: Level,
+        directions: Sequence[GruDirection],
+        gate: Activation,
+        activation: Activation,
+        reset_after: bool,
     ) -> None:
-        self._run("gru_forward", level, directions, Rule(gate, curve, reset_after=reset_after))
+        self._run("gru_forward", level, directions, Rule(gate, activation, reset_after=reset_after))
 
     def gru_backward(
-        self, level: Level, directions: Sequence[GruDirection], gate: Curve, curve: Curve, reset_after: bool
+        self,
+        level: Level,
+        directions: Sequence[GruDirection],
+        gate: Activation,
+        activation: Activation,
+        reset_after: bool,
     ) -> None:
-        self._run("gru_backward", level, directions, Rule(gate, curve, reset_after=reset_after))
+        self._run("gru_backward", level, directions, Rule(gate, activation, reset_after=reset_after))
 
     def _run(self, kernel: str, level: Level, sides: Sequence[Direction], rule: Rule) -> None:
         if not level.total:
@@ -199,7 +214,7 @@ class Loops:
 
         sides = [type(it)(it.reverse, *map(drawn, it._fields[1:], it[1:])) for it in loop.sides]
         rule = loop.rule._replace(
-            gate=Curve.sigmoid, curve=Curve.tanh
+            gate=Activation.sigmoid, activation=Activation.tanh
         )  # bounded, so that rounding stays small
         return Loop(loop.kernel, level, sides, rule, self._device.xp)
 

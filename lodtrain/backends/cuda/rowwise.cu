@@ -1,12 +1,12 @@
 // Kernels that treat each row alone. Those that sum along a row give it a block.
 #include "common.cuh"
 
-KERNEL(activate, Curve curve; Matrix x, out) {
-    EACH_ENTRY(row, column, it.out) it.out(row, column) = it.curve.at(it.x(row, column));
+KERNEL(activate, Activation activation; Matrix x, out) {
+    EACH_ENTRY(row, column, it.out) it.out(row, column) = it.activation.at(it.x(row, column));
 }
 
-KERNEL(activate_backward, Curve curve; Matrix y, gradient, out) {
-    EACH_ENTRY(row, column, it.out) it.out(row, column) = it.gradient(row, column) * it.curve.slope(it.y(row, column));
+KERNEL(activate_backward, Activation activation; Matrix y, gradient, out) {
+    EACH_ENTRY(row, column, it.out) it.out(row, column) = it.gradient(row, column) * it.activation.slope(it.y(row, column));
 }
 
 INLINE unsigned mix(unsigned bits) {

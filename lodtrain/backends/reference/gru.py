@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lodtrain.backends.reference.dense import Packed
-from lodtrain.backends.reference.rowwise import Curve
+from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.lod import Array, Level
 
 
@@ -30,7 +30,11 @@ class GruDirection(NamedTuple):
 
 
 def gru_forward(
-    level: Level, directions: Sequence[GruDirection], gate: Curve, curve: Curve, reset_after: bool
+    level: Level,
+    directions: Sequence[GruDirection],
+    gate: Activation,
+    activation: Activation,
+    reset_after: bool,
 ) -> None:
     for it in directions:
         size = it.hidden.shape[1]
@@ -44,19 +48,23 @@ def gru_forward(
             else:
                 it.reset[rows] = r * fed
                 recalled = it.reset[rows] @ it.candidate_weight
-            n = curve.at(it.gates[rows, 2 * size :] + recalled)
+            n = activation.at(it.gates[rows, 2 * size :] + recalled)
             it.gates[rows] = np.hstack([r, u, n])
             it.hidden[active] = it.output[rows] = u * before + (1 - u) * n
 
 
 def gru_backward(
-    level: Level, directions: Sequence[GruDirection], gate: Curve, curve: Curve, reset_after: bool
+    level: Level,
+    directions: Sequence[GruDirection],
+    gate: Activation,
+    activation: Activation,
+    reset_after: bool,
 ) -> None:
     for it in directions:
         for active, rows in reversed(level.schedule.steps(it.reverse)):
             r, u, n = np.hsplit(it.gates[rows], 3)
             d_hidden = it.hidden[active] + it.output[rows]
-            d_n = d_hidden * (1 - u) * curve.slope(n)
+            d_n = d_hidden * (1 - u) * activation.slope(n)
             d_u = d_hidden * (it.before[rows] - n) * gate.slope(u)
             if reset_after:
                 d_r = d_n * it.reset[rows] * gate.slope(r)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lodtrain.backends.reference.dense import Packed
-from lodtrain.backends.reference.rowwise import Curve
+from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.lod import Array, Level
 
 
@@ -27,31 +27,37 @@ class LstmDirection(NamedTuple):
 
 
 def lstm_forward(
-    level: Level, directions: Sequence[LstmDirection], gate: Curve, curve: Curve, forget_bias: float
+    level: Level,
+    directions: Sequence[LstmDirection],
+    gate: Activation,
+    activation: Activation,
+    forget_bias: float,
 ) -> None:
     for it in directions:
         for active, rows in level.schedule.steps(it.reverse):
             it.fed[rows] = fed = it.hidden[active] * (1 if it.mask is None else it.mask[active])
             it.cell_before[rows] = it.cell[active]
             i, j, f, o = np.hsplit(it.gates[rows] + fed @ it.weight, 4)
-            i, j, f, o = gate.at(i), curve.at(j), gate.at(f + forget_bias), gate.at(o)
+            i, j, f, o = gate.at(i), activation.at(j), gate.at(f + forget_bias), gate.at(o)
             it.gates[rows] = np.hstack([i, j, f, o])
             it.cell[active] = cell = it.cell[active] * f + i * j
-            it.hidden[active] = it.output[rows] = curve.at(cell) * o
+            it.hidden[active] = it.output[rows] = activation.at(cell) * o
 
 
-def lstm_backward(level: Level, directions: Sequence[LstmDirection], gate: Curve, curve: Curve) -> None:
+def lstm_backward(
+    level: Level, directions: Sequence[LstmDirection], gate: Activation, activation: Activation
+) -> None:
     for it in directions:
         for active, rows in reversed(level.schedule.steps(it.reverse)):
             i, j, f, o = np.hsplit(it.gates[rows], 4)
             before = it.cell_before[rows]
-            shown = curve.at(before * f + i * j)
+            shown = activation.at(before * f + i * j)
             d_hidden = it.hidden[active] + it.output[rows]
-            d_cell = it.cell[active] + d_hidden * o * curve.slope(shown)
+            d_cell = it.cell[active] + d_hidden * o * activation.slope(shown)
             it.gates[rows] = d_gates = np.hstack(
                 [
                     d_cell * j * gate.slope(i),
-                    d_cell * i * curve.slope(j),
+                    d_cell * i * activation.slope(j),
                     d_cell * before * gate.slope(f),
                     d_hidden * shown * gate.slope(o),
                 ]

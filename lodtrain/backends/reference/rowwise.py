@@ -9,7 +9,7 @@ import numpy as np
 from lodtrain.lod import Array
 
 
-class Curve(IntEnum):
+class Activation(IntEnum):
     """An activation. Each one's slope follows from its output, so backward needs nothing else."""
 
     identity = 0
@@ -18,28 +18,28 @@ class Curve(IntEnum):
     relu = 3
 
     def at(self, x: Array) -> Array:
-        curved: Array = x
-        if self is Curve.sigmoid:
-            curved = 0.5 * np.tanh(0.5 * x) + 0.5  # cannot overflow, unlike exp
-        elif self is Curve.tanh:
-            curved = np.tanh(x)
-        elif self is Curve.relu:
-            curved = np.maximum(x, 0)
-        return curved
+        activated: Array = x
+        if self is Activation.sigmoid:
+            activated = 0.5 * np.tanh(0.5 * x) + 0.5  # cannot overflow, unlike exp
+        elif self is Activation.tanh:
+            activated = np.tanh(x)
+        elif self is Activation.relu:
+            activated = np.maximum(x, 0)
+        return activated
 
     def slope(self, y: Array) -> Array:
-        if self in (Curve.sigmoid, Curve.tanh):
-            slope: Array = y * (1 - y) if self is Curve.sigmoid else 1 - y * y
+        if self in (Activation.sigmoid, Activation.tanh):
+            slope: Array = y * (1 - y) if self is Activation.sigmoid else 1 - y * y
             return slope
-        return (y > 0).astype(y.dtype) if self is Curve.relu else np.ones_like(y)
+        return (y > 0).astype(y.dtype) if self is Activation.relu else np.ones_like(y)
 
 
-def activate(curve: Curve, x: Array, out: Array) -> None:
-    out[...] = curve.at(x)
+def activate(activation: Activation, x: Array, out: Array) -> None:
+    out[...] = activation.at(x)
 
 
-def activate_backward(curve: Curve, y: Array, gradient: Array, out: Array) -> None:
-    out[...] = gradient * curve.slope(y)
+def activate_backward(activation: Activation, y: Array, gradient: Array, out: Array) -> None:
+    out[...] = gradient * activation.slope(y)
 
 
 def combine(multiply: bool, x: Array, y: Array, out: Array) -> None:

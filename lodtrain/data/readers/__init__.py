@@ -8,11 +8,12 @@ from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from lodtrain.data.example import Example, Header
-from lodtrain.data.options import DataOptions, Format, expand_home
+from lodtrain.data.options import DataOptions, Format
 from lodtrain.data.readers import conll, records, tables, text, ts
 from lodtrain.data.readers.request import Request
 from lodtrain.errors import UserError, Where, log
 from lodtrain.files import Source, find
+from lodtrain.files.places import expand_home
 
 __all__ = ["Request", "by_extension", "locate", "read_files"]
 

@@ -6,9 +6,8 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, tee
 
-from lodtrain.data.collect import words
-from lodtrain.data.example import Example, Header, Layout, Steps
-from lodtrain.data.options import Column
+from lodtrain.data.cells import words
+from lodtrain.data.example import Column, Example, Header, Layout, Steps
 from lodtrain.data.readers.request import Request, check_line_ends
 from lodtrain.errors import UserError, Where, log
 from lodtrain.files import Source, read_lines

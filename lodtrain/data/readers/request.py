@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from lodtrain.data.options import Column, DataOptions
+from lodtrain.data.example import Column
+from lodtrain.data.options import DataOptions
 from lodtrain.errors import UserError, Where
 from lodtrain.files import Source, read_lines
 

@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
 from lodtrain.data.example import Example, Header
-from lodtrain.data.options import Tokens
 from lodtrain.data.readers.request import Request, check_line_ends, is_blank
 from lodtrain.errors import UserError, Where, log
 
@@ -157,9 +156,7 @@ def _spills(cells: list[str], header: Header, named: int, request: Request, wher
     extra = [index for index in range(named, len(cells)) if cells[index].strip() and index not in read]
     if extra and extra[-1] >= header.positional:
         texts = [
-            header.matches(it.columns(name)[0])
-            for name, it in request.options.fields.items()
-            if isinstance(it, Tokens)
+            header.matches(it.columns(name)[0]) for name, it in request.options.fields.items() if it.is_text
         ]
         if [named - 1] not in texts:
             raise UserError(

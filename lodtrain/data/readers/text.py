@@ -8,7 +8,6 @@ from itertools import zip_longest
 from pathlib import PurePosixPath
 
 from lodtrain.data.example import Example, Header
-from lodtrain.data.options import Tokens
 from lodtrain.data.readers.request import Request, is_blank
 from lodtrain.errors import UserError, Where, log
 from lodtrain.files import Source, read_lines
@@ -47,7 +46,7 @@ def noting_no_break_spaces(examples: Iterator[Example], request: Request) -> Ite
     columns = [
         column
         for name, field in request.options.fields.items()
-        if isinstance(field, Tokens) and "words" in field.units and not request.options.gathers_rows
+        if field.splits_words and not request.options.gathers_rows
         for column in field.columns(name)
         if column in request.columns
     ]

@@ -59,7 +59,7 @@ class Step:
         self.inputs = [it for it in sources(self.nodes, [output, *nexts]) if it not in memories]
 
     def kind(self, variable: Variable) -> Kind:
-        return self._kinds.get(variable, Kind.CONSTANT if variable.training else Kind.STATIC)
+        return self._kinds.get(variable, Kind.CONSTANT if variable.is_parameter else Kind.STATIC)
 
     @cached_property
     def plan(self) -> Plan:

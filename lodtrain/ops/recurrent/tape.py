@@ -19,13 +19,13 @@ from lodtrain.graph.op import Backward
 from lodtrain.graph.plan import Values
 from lodtrain.lod import Array, Level
 from lodtrain.ops.dropout import Dropout, drop
-from lodtrain.ops.elementwise import Activation, Arithmetic, Normalize, Scale
+from lodtrain.ops.elementwise import Activate, Arithmetic, Normalize, Scale
 from lodtrain.ops.linear import Linear, packed_rows
 from lodtrain.ops.lstm_step import LstmStep
 from lodtrain.ops.recurrent.step import Kind, Step
 from lodtrain.ops.shape import Concat, Identity, Split
 
-_LOWERED = (Activation, Arithmetic, Concat, Dropout, Identity, Linear, LstmStep, Normalize, Scale, Split)
+_LOWERED = (Activate, Arithmetic, Concat, Dropout, Identity, Linear, LstmStep, Normalize, Scale, Split)
 
 
 def can_lower(step: Step) -> bool:
@@ -134,8 +134,8 @@ class _Tape:
             self.emit(Code.ADD if op.kind == "add" else Code.MULTIPLY, out, x, self.slot(node.inputs[1]))
         elif isinstance(op, Scale):
             self.emit(Code.SCALE, out, x, numbers=(op.scale, op.bias))
-        elif isinstance(op, Activation):
-            self.emit(Code.ACTIVATE, out, x, numbers=(op.curve, 0))
+        elif isinstance(op, Activate):
+            self.emit(Code.ACTIVATE, out, x, numbers=(op.activation, 0))
         elif isinstance(op, Normalize):
             self.emit(Code.NORMALIZE, out, x, self.fresh(1), numbers=(op.epsilon, 0))
         elif isinstance(op, Dropout):

@@ -9,9 +9,9 @@ from lodtrain.layers.declare import apply
 from lodtrain.ops.pointwise_loss import PointwiseLoss
 from lodtrain.ops.states import ContinuePool, StackStates
 from tests.ops.case import Floats, Ids, case
-from tests.ops.oracles import CURVES
+from tests.ops.oracles import ACTIVATIONS
 
-sigmoid = CURVES["sigmoid"]
+sigmoid = ACTIVATIONS["sigmoid"]
 LOSSES = {
     "mse": lambda x, y: (x - y) ** 2,
     "mae": lambda x, y: abs(x - y),

@@ -68,16 +68,16 @@ for kind, (_, cell, _) in CELLS.items():
     stacked("separate stacks, with dropouts", kind, 19, 2, True, **DROPOUTS)
     stacked("joined directions, no bias", kind, 3, 2, True, join_directions=True, bias_attr=False)
     stacked(
-        "other curves",
+        "other activations",
         kind,
         19,
         1,
         False,
-        cell(gate="tanh", curve="sigmoid"),
+        cell(gate="tanh", activation="sigmoid"),
         gate_activation="tanh",
         activation=layers.sigmoid,
     )
     padded(kind, batch_first=kind == "lstm")
     nested(kind)
-stacked("relu", "lstm", 5, 1, False, lstm_cell(-0.5, curve="relu"), activation="relu", forget_bias=-0.5)
+stacked("relu", "lstm", 5, 1, False, lstm_cell(-0.5, activation="relu"), activation="relu", forget_bias=-0.5)
 stacked("reset_after", "gru", 19, 1, True, gru_cell(reset_after=True), reset_after=True, **DROPOUTS)

@@ -9,10 +9,10 @@ from lodtrain.ops.linear import Linear, TiedLinear
 from lodtrain.ops.loss import SoftmaxCrossEntropy
 from lodtrain.ops.shape import Identity
 from tests.ops.case import Floats, Ids, case
-from tests.ops.oracles import CURVES, log_softmax
+from tests.ops.oracles import ACTIVATIONS, log_softmax
 
 for name in ("sigmoid", "tanh", "relu"):
-    case(name, getattr(layers, name), CURVES[name], Floats(19, scale=3))
+    case(name, getattr(layers, name), ACTIVATIONS[name], Floats(19, scale=3))
 case("tanh of three axes", layers.tanh, np.tanh, Floats(3, 7, depth=0))
 case("scale", lambda x: layers.scale(x, -1.5, 2), lambda x: 2 - 1.5 * x, Floats(19))
 case("identity", lambda x: apply(Identity(), x), lambda x: x, Floats(3, depth=2))

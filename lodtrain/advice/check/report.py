@@ -1,0 +1,42 @@
+"""A report on a config and its data. Nothing is written."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from lodtrain import backends
+from lodtrain.advice.check.cost import measure, recording
+from lodtrain.advice.check.structure import describe_fusions, describe_layers
+from lodtrain.advice.check.survey import describe_fields, describe_splits
+from lodtrain.data import load_splits
+from lodtrain.errors import UserError
+from lodtrain.training import Trainer, load_config
+from lodtrain.training.optim.updater import NotFinite
+
+
+def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+    """The report as JSON data, or the UserError that training would begin with."""
+    config = load_config(path, overrides)
+    backend, kernels = recording(backends.select(config.device, config.threads, tf32=config.train.tf32))
+    splits = load_splits(config.data, config.seed)
+    trainer = Trainer(config, splits, backend)
+    network = trainer.network
+    network.monitor(config.train.monitor, config.train.where("monitor"))
+    named = {"train": trainer.dataset, "valid": splits.valid, "test": splits.test}
+    datasets = {name: it for name, it in named.items() if it is not None}
+    try:
+        estimate = measure(trainer)
+    except NotFinite as error:
+        raise UserError(f"training would diverge at once: {error}. Lower train.optimizer.lr", path) from None
+    return {
+        "backend": str(backend),
+        "parameter_count": network.assembly.parameter_count(),
+        "layers": describe_layers(network),
+        "fusions": describe_fusions(network),
+        "kernels": dict(sorted(kernels.items())),
+        "splits": describe_splits(datasets, network),
+        "fields": describe_fields(datasets),
+        "estimate": estimate,
+    }

@@ -1,0 +1,81 @@
+"""A config in the making, with the reason for each guess, and its text."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from typing import Any, final
+
+from lodtrain.data.example import Column, folded
+
+_PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)(?:[^\W\d]|/|\.\.?/)[\w./-]*", re.I)
+_LAYER_NAME = re.compile(r"(embed|spell|encoder|pool|hidden|drop|out)(_.*)?")
+
+
+@final
+@dataclasses.dataclass
+class Draft:
+    """Each list in `sequences` names fields that run side by side, and `extras` have one row an example."""
+
+    data: dict[str, Any]
+    task: str = ""
+    fields: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
+    sequences: list[list[str]] = dataclasses.field(default_factory=list)
+    extras: list[str] = dataclasses.field(default_factory=list)
+    target: str = ""
+    has_spans: bool = False  # whether the target's tags are B-, I- and so on
+    size: int = 0  # examples read, or tokens of a stream
+    remarks: list[str] = dataclasses.field(default_factory=list)
+    reasons: dict[str, str] = dataclasses.field(default_factory=dict)  # by dotted key
+
+    def set(self, key: str, value: object, reason: str) -> None:
+        self.data[key] = value
+        self.reasons[f"data.{key}"] = reason
+
+    def add_field(
+        self, wanted: str, kind: str, column: Column | list[Column], reason: str, **options: object
+    ) -> str:
+        """Returns the field's name, which is `wanted` as far as a config allows."""
+        stem = re.sub(r"\W+", "_", folded(wanted)).strip("_")[:30]
+        if not _PLAIN.fullmatch(stem) or _LAYER_NAME.fullmatch(stem):
+            stem = f"column_{stem}"
+        name, number = stem, 1
+        while name in self.fields:
+            name = f"{stem}_{(number := number + 1)}"
+        self.fields[name] = {"type": kind} | ({} if column == name else {"column": column}) | options
+        self.reasons[f"data.fields.{name}"] = reason
+        return name
+
+    def as_yaml(self, model: Mapping[str, Any], train: Mapping[str, Any]) -> str:
+        lines = [f"# {_printable(it)}" for it in (self.task, *self.remarks)]
+        lines += ["data:", *self._entries("data", self.data)]
+        lines += ["  fields:", *self._entries("data.fields", self.fields)]
+        lines += ["model:", *self._entries("model", model), "train:", *self._entries("train", train)]
+        return "\n".join(lines) + "\n"
+
+    def _entries(self, section: str, values: Mapping[str, Any]) -> list[str]:
+        indent = "  " * len(section.split("."))
+        lines = []
+        for key, value in values.items():
+            reason = self.reasons.get(f"{section}.{key}")
+            lines.append(f"{indent}{key}: {_flow(value)}" + (f"  # {_printable(reason)}" if reason else ""))
+        return lines
+
+
+def _printable(text: str) -> str:
+    return "".join(it if it.isprintable() else " " for it in text)
+
+
+def _flow(value: object) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {_flow(it)}" for key, it in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_flow, value)) + "]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    if _PLAIN.fullmatch(value):
+        return value
+    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # or it would be interpolated
+    return "'" + text.replace("'", "''") + "'" if text.isprintable() else json.dumps(text)

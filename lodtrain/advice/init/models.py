@@ -1,0 +1,107 @@
+"""The network and the training that suit a draft's fields."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypeAlias
+
+from lodtrain.advice.init.draft import Draft
+
+Section: TypeAlias = dict[str, Any]
+
+_BATCH_SIZE = 32
+_STREAM_BPTT = 64
+_ENOUGH_STEPS = 1500
+_FEW_EXAMPLES = 1000
+
+
+def choose_model(draft: Draft) -> Section:
+    if draft.sequences == [[draft.target]]:
+        return _language_model(draft)
+    model: Section = {}
+    target = draft.fields[draft.target]
+    is_forecast = target["type"] == "series"
+    by_step = target["type"] in ("tags", "tokens")
+    summaries = [_vectors(draft, model, name) for name in draft.extras]
+    for names in draft.sequences:
+        suffix = f"_{names[0]}" if len(draft.sequences) > 1 else ""
+        inputs = [_vectors(draft, model, name) for name in names]
+        encoder = {"type": "basic_lstm", "input": _one_or_all(inputs), "hidden_size": 128 if by_step else 64}
+        # A step of a log is tagged from its past alone, as it would be in use.
+        if not is_forecast and not (by_step and "group_by" in draft.data):
+            encoder["bidirectional"] = True
+        model[last := f"encoder{suffix}"] = encoder
+        if is_forecast:
+            last += ".last"
+        elif not by_step:
+            model[last := f"pool{suffix}"] = {"type": "sequence_pool", "pool_type": "max"}
+        summaries.append(last)
+    if draft.extras or len(summaries) > 1:
+        model["hidden"] = {"type": "fc", "input": _one_or_all(summaries), "size": 64, "act": "relu"}
+    head: Section = {"type": _head_type(draft), "target": draft.target}
+    if head["type"] == "decoder":
+        head["dropout_prob"] = 0.2
+    elif head["type"] != "regressor":
+        model["drop"] = {"type": "dropout", "dropout_prob": 0.3}
+    elif is_forecast and "hidden" not in model:
+        head["input"] = summaries[0]
+    return model | {"out": head}
+
+
+def choose_training(draft: Draft) -> Section:
+    is_stream = bool(draft.data.get("stream"))
+    batch = _BATCH_SIZE * (_STREAM_BPTT if is_stream else 1)
+    epochs = min(max(math.ceil(_ENOUGH_STEPS / math.ceil(max(draft.size, 1) / batch)), 10), 100)
+    train: Section = {"epochs": epochs, "batch_size": _BATCH_SIZE}
+    if is_stream:
+        train["bptt"] = _STREAM_BPTT
+    train |= {"optimizer": {"type": "adam", "lr": 0.003}, "clip_norm": 5}
+    if draft.data["valid"] is None:
+        return train
+    if draft.size < _FEW_EXAMPLES and _head_type(draft) in ("classifier", "crf", "decoder"):
+        train["monitor"] = "loss"
+        draft.reasons["train.monitor"] = (
+            "valid is too small for a share of right answers to tell epochs apart"
+        )
+    draft.reasons["train.patience"] = "stop after so many epochs without a better score on valid"
+    return train | {"patience": max(3, epochs // 4)}
+
+
+def _language_model(draft: Draft) -> Section:
+    embed: Section
+    if draft.fields[draft.target].get("split") == "chars":
+        embed, encoder, head = {"size": 64}, {"hidden_size": 256, "dropout_prob": 0.1}, {}
+    else:
+        embed, encoder = {"size": 256, "dropout_prob": 0.3}, {"hidden_size": 256, "dropout_prob": 0.3}
+        head = {"tie_weights": True}
+    return {
+        "embed": {"type": "embedding", "input": draft.target, **embed},
+        # With the default bias, cells saturate along a stream, and a fresh state can then lead anywhere.
+        "encoder": {"type": "basic_lstm", **encoder, "forget_bias": 0},
+        "out": {"type": "language_model", "target": draft.target, **head},
+    }
+
+
+def _vectors(draft: Draft, model: Section, name: str) -> str:
+    """Add the layers that turn a field into vectors, and return what to call these in an `input`."""
+    field = draft.fields[name]
+    if field["type"] in ("number", "series"):
+        return name
+    embed = model[f"embed_{name}"] = {"type": "embedding", "input": name, "size": 32}
+    if field.get("split") == ["words", "chars"]:
+        model[f"spell_{name}"] = {"type": "basic_lstm", "hidden_size": 32, "bidirectional": True}
+        return f"spell_{name}.last"
+    if field.get("lower"):
+        embed |= {"size": 100, "dropout_prob": 0.4}
+    return f"embed_{name}"
+
+
+def _head_type(draft: Draft) -> str:
+    kind = draft.fields[draft.target]["type"]
+    if kind == "tokens":
+        return "language_model" if draft.sequences == [[draft.target]] else "decoder"
+    return "regressor" if kind in ("number", "series") else "crf" if draft.has_spans else "classifier"
+
+
+def _one_or_all(names: list[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else names

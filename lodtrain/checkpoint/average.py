@@ -1,0 +1,58 @@
+"""The mean of several checkpoints of one model."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lodtrain.checkpoint.comparison import field_changes
+from lodtrain.checkpoint.contents import Checkpoint
+from lodtrain.checkpoint.reader import load
+from lodtrain.config import differences
+from lodtrain.errors import UserError, log, raise_together
+
+_DEFINES_MODEL = ("model", "data.fields")
+_ONLY_IN_TRAINING = re.compile(r"(dropout_prob|word_dropout|label_smoothing|class_weights|vectors|_attr)\b")
+
+
+def average(paths: Sequence[str | Path]) -> Checkpoint:
+    """With the first one's config and statistics, and nothing to resume from. They are read one at a time."""
+    first = load(paths[0])
+    sums = {name: np.zeros(it.shape, np.float64) for name, it in first.parameters.items()}
+    sources = []
+    for index, path in enumerate(paths):
+        other = load(path) if index else first
+        raise_together(UserError(it, other.path) for it in _obstacles(first, other))
+        if other.config.get("seed") != first.config.get("seed") and not _share_a_start(first, other):
+            log.warning(f"{other.path}: has another seed than {first.path}. Such a mean is seldom any good.")
+        for name, total in sums.items():
+            total += other.parameters[name]
+        sources.append({"path": str(other.path), "step": other.training.get("step")})
+    means = {name: (sums.pop(name) / len(paths)).astype(it.dtype) for name, it in first.parameters.items()}
+    training = {"statistics": first.training.get("statistics"), "averaged": sources}
+    return dataclasses.replace(first, parameters=means, training=training)
+
+
+def _share_a_start(a: Checkpoint, b: Checkpoint) -> bool:
+    start, other = ((it.config.get("train") or {}).get("init_from") for it in (a, b))
+    return bool(start) and start == other
+
+
+def _obstacles(first: Checkpoint, other: Checkpoint) -> Iterator[str]:
+    there = f"in {first.path}. Average checkpoints of one model."
+    for key, was, now in differences(first.config, other.config):
+        if key.startswith(_DEFINES_MODEL) and not _ONLY_IN_TRAINING.search(key):
+            yield f"{key} is {json.dumps(now)}, and {json.dumps(was)} {there}"
+    for name, change in field_changes(first, other).items():
+        yield f"the field {name!r} was fitted to other data ({change}) than {there}"
+    for name in first.parameters | other.parameters:
+        was, now = (getattr(it.parameters.get(name), "shape", "absent") for it in (first, other))
+        if was != now:
+            yield f"parameter {name!r} is {now}, and {was} {there}"
+        elif not np.isfinite(other.parameters[name]).all():
+            yield f"parameter {name!r} is not finite. Leave this checkpoint out."

@@ -1,0 +1,57 @@
+"""What a cell holds: text, words, a written list, or the steps of a series."""
+
+from __future__ import annotations
+
+import ast
+import json
+import re
+import unicodedata
+from typing import Any, Literal
+
+import numpy as np
+
+_WORD = re.compile(r"[^ \t\r\n]+")
+
+
+def words(text: str) -> list[str]:
+    # str.split is faster, but would also cut at control characters and unusual spaces.
+    return text.split() if text.isprintable() else _WORD.findall(text)
+
+
+def as_text(cell: Any) -> str:
+    """A scalar cell as the text that a table would hold for it."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, np.generic):
+        cell = cell.item()
+    if cell is None or (isinstance(cell, float) and cell != cell):
+        return ""
+    if isinstance(cell, bool | int | float):
+        return json.dumps(cell)
+    raise ValueError(f"expected text, but got {cell!r:.60}")
+
+
+def normalized(text: str, form: Literal["NFC", "NFD"] = "NFC") -> str:
+    return text if text.isascii() else unicodedata.normalize(form, text)
+
+
+def written_list(text: str) -> Any:
+    """A list as pandas or JSON writes it into a cell, or else the text."""
+    if text.startswith("[") and text.endswith("]") and len(text) < 1 << 20:
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError):
+            try:
+                return ast.literal_eval(text) if "," in text or " " not in text else text
+            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                pass
+    return text
+
+
+def split_series(text: str) -> list[str]:
+    """Steps between semicolons, else spaces, else commas: the first two leave room for a decimal comma."""
+    text = text.strip("[] ")
+    if ";" in text:
+        return text.split(";")
+    parts = text.split()
+    return [it.removesuffix(",") for it in parts] if len(parts) != 1 else text.split(",")

@@ -1,0 +1,1 @@
+"""Data on disk: downloads, and the cache of encoded splits."""

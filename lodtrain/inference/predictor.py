@@ -1,0 +1,94 @@
+"""From examples to records."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import final
+
+import numpy as np
+
+from lodtrain.backends import Backend
+from lodtrain.data import Batch, Dataset, Example, Inputs, plan_batches
+from lodtrain.errors import UserError, Where
+from lodtrain.graph import Scope
+from lodtrain.lod import take
+from lodtrain.model import Network
+from lodtrain.model.build.block import Block
+from lodtrain.model.forward import Forward, Run
+from lodtrain.model.heads.base import Record, by_example
+from lodtrain.model.scorer import batch_rows
+
+_EXAMPLES_AT_ONCE = 512
+
+
+@final
+class Answers:
+    """What is asked of a model: every head's prediction, or one layer's vectors."""
+
+    def __init__(self, block: Block, backend: Backend, top_k: int | None, layer: str | None) -> None:
+        if top_k is not None and (top_k < 1 or layer is not None):
+            raise UserError("top_k must be at least 1, and a layer's vectors have none")
+        self.heads = block.assembly.heads if layer is None else {}
+        self.layers = {} if layer is None else {layer: block.resolve(layer, Where("layer"))}
+        self._top_k = top_k
+        fetches = [*self.layers.values(), *(it for head in self.heads.values() for it in head.outputs)]
+        self.forward = Forward(block.assembly, backend, fetches)
+
+    def records(self, run: Run) -> list[Record]:
+        columns = {name: head.records(run, self._top_k) for name, head in self.heads.items()}
+        for name, variable in self.layers.items():
+            vectors = run.host(variable)
+            columns[name] = by_example(vectors.rows.tolist(), vectors)
+        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+@final
+class Predictor:
+    """`inputs.read(path)` and `inputs.from_records(dicts)` give examples, and calling this gives records."""
+
+    def __init__(
+        self,
+        network: Network,
+        scope: Scope,
+        backend: Backend,
+        keep: Sequence[str | int],
+        top_k: int | None,
+        layer: str | None,
+    ) -> None:
+        self.answers = Answers(network.block, backend, top_k, layer)
+        self.keep = keep
+        self.top_k = top_k
+        self._fields = {name: network.fields[name] for name in self.answers.forward.fields}
+        self.inputs = Inputs(network.config.data, self._fields, keep)
+        self._scope = scope
+        self._rows = batch_rows(network)
+
+    def batches(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
+        source = iter(examples)
+        while batch := list(islice(source, _EXAMPLES_AT_ONCE)):
+            yield batch
+
+    def __call__(self, examples: Sequence[Example]) -> list[Record]:
+        """Each record holds the example's group key and kept columns, then the answers."""
+        answers = [
+            record
+            for batch in self._within_rows(self.inputs.encode(examples))
+            for record in self.answers.records(self.answers.forward(batch, self._scope))
+        ]
+        return [self._copied(it, answer) | answer for it, answer in zip(examples, answers, strict=True)]
+
+    def _within_rows(self, whole: Batch) -> Iterator[Batch]:
+        """Long sequences go a few at a time."""
+        sequences = {name: field for name, field in self._fields.items() if field.lod_level}
+        if all(len(whole.feed[name].rows) <= self._rows for name in sequences):
+            yield whole
+            return
+        dataset = Dataset(sequences, {name: whole.feed[name] for name in sequences}, {})
+        for part in plan_batches(dataset, batch_tokens=self._rows):
+            feed = {name: take(values, part) for name, values in whole.feed.items()}
+            yield whole._replace(feed=feed, examples=np.arange(len(part)))
+
+    def _copied(self, example: Example, answer: Record) -> Record:
+        cells = {**(example.key or {}), **{str(it): self.inputs.kept(example, it) for it in self.keep}}
+        return {f"input.{name}" if name in answer else name: cell for name, cell in cells.items()}

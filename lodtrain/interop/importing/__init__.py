@@ -1,5 +1,0 @@
-"""A checkpoint from Fluid's or PyTorch's weights, and a config that describes their network."""
-
-from lodtrain.interop.importing.importer import import_model
-
-__all__ = ["import_model"]

@@ -1,0 +1,245 @@
+"""The table from op types to ONNX nodes. A rule takes the graph, the op and its inputs, in the op's order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+
+from lodtrain.backends import Activation
+from lodtrain.graph import Node, Op, Variable
+from lodtrain.graph.onnx import Graph, Inexpressible, Padded, standing_for
+from lodtrain.interop.onnx import rnn
+from lodtrain.ops.dropout import Dropout, WeightDropout, WordDropout
+from lodtrain.ops.elementwise import Activate, Arithmetic, Normalize, Scale
+from lodtrain.ops.embedding import Embedding
+from lodtrain.ops.expand import Broadcast
+from lodtrain.ops.linear import Linear, TiedLinear
+from lodtrain.ops.lstm_step import LstmStep
+from lodtrain.ops.pool import SequencePool
+from lodtrain.ops.recurrent.op import DropLevels, Recurrent, RowKeys
+from lodtrain.ops.recurrent.step import Kind
+from lodtrain.ops.rnn import Gru, Lstm, TopState
+from lodtrain.ops.routing import Condition, MergeLoD, SplitLoD
+from lodtrain.ops.sequence import SequenceRepeat, SequenceReverse, SequenceSoftmax, SequenceWindows
+from lodtrain.ops.shape import Concat, Identity, Split
+from lodtrain.ops.states import StackStates
+
+UNUSED = Padded("")  # the keys of dropout masks
+_LOWEST = float(np.finfo(np.float32).min)
+
+
+def translate(graph: Graph, node: Node, values: dict[Variable, Padded]) -> None:
+    """Add a node's ONNX form to the graph, and its outputs to `values`."""
+    if type(node.op) not in RULES:
+        raise Inexpressible(f"its {type(node.op).__name__} op has no ONNX form")
+    result = RULES[type(node.op)](graph, node.op, *(it and values[it] for it in node.inputs))
+    for variable, value in zip(node.outputs, [result] if isinstance(result, Padded) else result, strict=True):
+        values[variable] = standing_for(variable, value)
+
+
+def _total(graph: Graph, terms: Iterable[str]) -> str:
+    return reduce(partial(graph, "Add"), terms)
+
+
+def _unchanged(graph: Graph, op: Op, x: Padded, *_: object) -> Padded:
+    return x
+
+
+def _embedding(graph: Graph, op: Embedding, table: Padded, ids: Padded) -> Padded:
+    return ids.holding(graph("Gather", table.name, ids.name))
+
+
+def _linear(
+    graph: Graph, op: Linear, weight: Padded, bias: Padded | None, addend: Padded | None, *xs: Padded
+) -> Padded:
+    finest, terms = max(filter(None, (addend, *xs)), key=lambda it: it.depth), []
+    starts = op.starts or accumulate((x.width for x in xs), initial=0)
+    for x, start in zip(xs, starts, strict=False):
+        whole = graph.constants[weight.name]
+        rows = weight.name if x.width == len(whole) else whole[start : start + x.width]
+        terms.append(graph.deepened(x.holding(graph("MatMul", x.name, rows)), finest.depth))
+    return finest.holding(_total(graph, [*terms, *(it.name for it in (bias, addend) if it)]))
+
+
+def _tied_linear(graph: Graph, op: TiedLinear, table: Padded, bias: Padded | None, x: Padded) -> Padded:
+    out = graph("MatMul", x.name, graph("Transpose", table.name))
+    return x.holding(graph("Add", out, bias.name) if bias else out)
+
+
+def _activation(graph: Graph, op: Activate, x: Padded) -> Padded:
+    return x if op.activation is Activation.identity else x.holding(graph(op.activation.name.title(), x.name))
+
+
+def _scale(graph: Graph, op: Scale, x: Padded) -> Padded:
+    return x.holding(graph("Add", graph("Mul", x.name, float(op.scale)), float(op.bias)))
+
+
+def _arithmetic(graph: Graph, op: Arithmetic, x: Padded, y: Padded) -> Padded:
+    return x.holding(graph(op.kind.title(), x.name, y.name))
+
+
+def _normalize(graph: Graph, op: Normalize, x: Padded) -> Padded:
+    return x.holding(graph("LayerNormalization", x.name, np.ones(x.width), epsilon=float(op.epsilon)))
+
+
+def _concat(graph: Graph, op: Concat, *xs: Padded) -> Padded:
+    return xs[0].holding(graph("Concat", *(x.name for x in xs), axis=-1 if op.axis else 0))
+
+
+def _split(graph: Graph, op: Split, x: Padded) -> list[Padded]:
+    return list(map(x.holding, graph.several(len(op.sizes), "Split", x.name, op.sizes, axis=-1)))
+
+
+def _lstm_step(graph: Graph, op: LstmStep, gates: Padded, before: Padded) -> list[Padded]:
+    i, f, o, j = graph.several(4, "Split", gates.name, axis=-1, num_outputs=4)
+    kept = graph("Mul", before.name, graph("Sigmoid", graph("Add", f, float(op.forget_bias))))
+    cell = graph("Add", kept, graph("Mul", graph("Sigmoid", i), graph("Tanh", j)))
+    return [gates.holding(graph("Mul", graph("Tanh", cell), graph("Sigmoid", o))), gates.holding(cell)]
+
+
+def _broadcast(graph: Graph, op: Broadcast, x: Padded, like: Padded) -> Padded:
+    shape = graph("Concat", graph("Shape", like.name, end=like.depth + 1), [1], axis=0)
+    return like.holding(graph("Expand", graph.deepened(x, like.depth), shape))
+
+
+def _pool(graph: Graph, op: SequencePool, x: Padded) -> Padded:
+    length = graph.length(x)
+    if op.pool_type == "max":
+        out = graph("ReduceMax", graph.masked(x, _LOWEST), [-2])
+    elif op.pool_type in ("first", "last"):
+        place = 0 if op.pool_type == "first" else graph("Sub", length, 1)
+        out = graph("ReduceSum", graph("Where", graph("Equal", graph.positions(x), place), x.name, 0.0), [-2])
+    else:
+        out = graph("ReduceSum", graph.masked(x), [-2])
+        if op.pool_type != "sum":
+            count = graph("Cast", length, to=TensorProto.FLOAT)
+            out = graph("Div", out, graph("Sqrt", count) if op.pool_type == "sqrt" else count)
+    out = graph("Where", graph("Equal", length, 0), float(op.pad_value), out)
+    return Padded(graph("Squeeze", out, [-2]), x.lengths[:-1])
+
+
+def _softmax(graph: Graph, op: SequenceSoftmax, x: Padded) -> Padded:
+    return x.holding(graph("Softmax", graph.masked(x, _LOWEST), axis=-2))
+
+
+def _reverse(graph: Graph, op: SequenceReverse, x: Padded) -> Padded:
+    # In the padding these are negative, and so count from the end.
+    places = graph("Sub", graph("Sub", graph.length(x), 1), graph.positions(x))
+    places = places if x.width else graph("Squeeze", places, [-1])
+    places = graph("Expand", places, graph("Shape", x.name))
+    return x.holding(graph("GatherElements", x.name, places, axis=x.depth))
+
+
+def _repeat(graph: Graph, op: SequenceRepeat, x: Padded) -> Padded:
+    places = graph("Div", graph("Range", 0, graph("Mul", graph.steps(x), op.times), 1), op.times)
+    lengths = (*x.lengths[:-1], graph("Mul", x.lengths[-1], op.times))
+    return Padded(graph("Gather", x.name, places, axis=x.depth), lengths)
+
+
+def _windows(graph: Graph, op: SequenceWindows, x: Padded) -> Padded:
+    before, after = max(-op.start, 0), max(op.start + op.size - 1, 0)
+    extended = graph("Pad", graph.masked(x), [before, after], "", [x.depth])
+    starts = graph("Unsqueeze", graph("Range", 0, graph.steps(x), op.stride), [1])
+    places = graph("Add", starts, np.arange(op.size) + op.start + before)
+    out = graph("Reshape", graph("Gather", extended, places, axis=x.depth), [0] * (x.depth + 1) + [-1])
+    if op.stride == 1:
+        return x.holding(out)
+    return Padded(out, (*x.lengths[:-1], graph("Div", graph("Add", x.lengths[-1], op.stride - 1), op.stride)))
+
+
+def _condition(graph: Graph, op: Condition, x: Padded, *_: Padded) -> Padded:
+    value = graph("Cast", x.lengths[0] if op.of_length else x.name, to=TensorProto.FLOAT)
+    value = graph("Reshape", value, [-1, 1])
+    bounds = {"Greater": op.above, "Less": op.below}
+    tests = [graph(test, value, float(bound)) for test, bound in bounds.items() if bound is not None]
+    if op.among is not None:
+        tests.append(reduce(partial(graph, "Or"), [graph("Equal", value, float(it)) for it in op.among]))
+    return Padded(reduce(partial(graph, "And"), tests))
+
+
+def _merge(graph: Graph, op: MergeLoD, true: Padded, false: Padded, x: Padded, mask: Padded) -> Padded:
+    """Both sides have computed every example."""
+    if true.lengths != false.lengths:
+        raise Inexpressible("its sides give sequences of different lengths")
+    return true.holding(graph("Where", graph.deepened(mask, true.depth), true.name, false.name))
+
+
+def _drop_levels(graph: Graph, op: DropLevels, x: Padded, *_: Padded | None) -> Padded:
+    if x.depth > 1 and op.count is None:
+        raise Inexpressible("a cell of your own is exported only over one LoD level")
+    return x
+
+
+def _recurrent(graph: Graph, op: Recurrent, x: Padded, *rest: Padded) -> list[Padded]:
+    """A Scan, whose memories stand still in the padding."""
+    step, body = op.step, Graph(graph)
+    initial, inputs = rest[: len(step.memories)], rest[len(step.memories) :]
+    values = dict(zip(step.inputs, inputs, strict=True))
+    rows = {it: value for it, value in values.items() if step.kind(it) is Kind.ROW and value.name}
+    for it in (*step.memories, *rows):
+        values[it] = standing_for(it, Padded(body.input(body.fresh_name("step"), it.dtype)))
+    running = body.input(body.fresh_name("running"), "bool")
+    for node in step.nodes:
+        translate(body, node, values)
+    for memory, updated in zip(step.memories, step.nexts, strict=True):
+        kept = body("Where", running, values[updated].name, values[memory].name)
+        body.output(body.fresh_name("memory"), kept, "float32")
+    body.output(body.fresh_name("row"), values[step.output].name, "float32")
+
+    starts = [
+        given.name if given else graph.filled(x.name, memory.width, 0.0)
+        for given, memory in zip(initial, step.memories, strict=True)
+    ]
+    scanned = [*(it.name for it in rows.values()), graph.mask(x)]
+    *lasts, out = graph.several(
+        len(starts) + 1,
+        "Scan",
+        *starts,
+        *scanned,
+        body=body.finish(graph.fresh_name("step")),
+        num_scan_inputs=len(scanned),
+        scan_input_axes=[1] * len(scanned),
+        scan_input_directions=[int(op.reverse)] * len(scanned),
+        scan_output_axes=[1],
+        scan_output_directions=[int(op.reverse)],
+    )
+    return [x.holding(out), *map(Padded, lasts)]
+
+
+RULES: dict[type[Op], Callable[..., Any]] = {
+    Activate: _activation,
+    Arithmetic: _arithmetic,
+    Broadcast: _broadcast,
+    Concat: _concat,
+    Condition: _condition,
+    DropLevels: _drop_levels,
+    Dropout: _unchanged,
+    Embedding: _embedding,
+    Gru: rnn.gru,
+    Identity: _unchanged,
+    Linear: _linear,
+    Lstm: rnn.lstm,
+    LstmStep: _lstm_step,
+    MergeLoD: _merge,
+    Normalize: _normalize,
+    Recurrent: _recurrent,
+    RowKeys: lambda *_: UNUSED,
+    Scale: _scale,
+    SequencePool: _pool,
+    SequenceRepeat: _repeat,
+    SequenceReverse: _reverse,
+    SequenceSoftmax: _softmax,
+    SequenceWindows: _windows,
+    Split: _split,
+    SplitLoD: lambda graph, op, x, mask: [x, x],
+    StackStates: rnn.stack_states,
+    TiedLinear: _tied_linear,
+    TopState: rnn.top_state,
+    WeightDropout: _unchanged,
+    WordDropout: _unchanged,
+}

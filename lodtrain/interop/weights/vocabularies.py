@@ -1,0 +1,146 @@
+"""A source's numbering of tokens and classes, and moving its rows to lodtrain's."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from lodtrain.data import Field, Vocabulary, load_splits, restore_fields, store_fields
+from lodtrain.data.fields.options import SymbolOptions, Tokens
+from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN
+from lodtrain.errors import UserError, log, suggest
+from lodtrain.files import Source, read_lines
+from lodtrain.interop.weights.recipes import Shape
+from lodtrain.lod import Array
+from lodtrain.model import ModelConfig, Network
+
+NEVER = -1e4  # the bias of a token that the source cannot predict
+
+
+class Renumbering(NamedTuple):
+    """How one axis of a parameter follows from the source's."""
+
+    axis: int
+    places: Array  # for each entry, its place in the source, or -1 if the source lacks it
+
+    def source_shape(self, shape: Shape) -> Shape:
+        return (*shape[: self.axis], int(self.places.max()) + 1, *shape[self.axis + 1 :])
+
+    def apply(self, array: Array) -> Array:
+        moved = array.take(self.places, self.axis)
+        moved.swapaxes(0, self.axis)[self.places < 0] = NEVER if array.ndim == 1 else 0
+        return moved
+
+
+def fields_from(
+    config: ModelConfig, files: Mapping[str, str], unknown: str | None, boundary: str | None
+) -> tuple[dict[str, Field], dict[str, Array]]:
+    """The fields, and for each file of tokens the place in it of each of the field's ids."""
+    declared = config.data.fields
+    owners = [name for name, it in declared.items() if not getattr(it, "vocabulary", None)]
+    symbols = [name for name in owners if isinstance(declared[name], SymbolOptions)]
+    state, places, listed = {}, {}, set()
+    for name, file in files.items():
+        if name not in symbols:
+            message = f"{name!r} is no field with a vocabulary of its own. {suggest(name, symbols)}"
+            raise UserError(message, "--vocabulary")
+        entries = _entries(Path(file))
+        if isinstance(declared[name], Tokens):
+            listed.update(entries)
+            entries, places[name] = _with_specials(entries, {UNKNOWN: unknown, BOUNDARY: boundary}, file)
+        state[name] = {"vocabulary": entries}
+    for option, token in (("--unknown", unknown), ("--boundary", boundary)):
+        if token is not None and token not in listed:
+            raise UserError(f"no vocabulary file of a tokens field has {token!r}.", option)
+    if others := [name for name in owners if name not in files]:
+        try:
+            fitted = load_splits(config.data, config.seed).fields
+        except UserError as error:
+            reason = f"The data is read to fit {', '.join(others)}. A field with a --vocabulary needs none."
+            raise UserError(f"{error}\n{reason}") from None
+        state = store_fields(fitted) | state
+        for name in others:
+            if name in symbols:
+                log.warning(f"{name!r} is numbered from train, as the source must be. See --vocabulary.")
+            elif getattr(declared[name], "scale", None) == "train":
+                log.warning(f"{name!r} is standardised by train, as the source's input must be. See `scale`.")
+    return restore_fields(config.data, state), places
+
+
+def renumberings(network: Network, places: Mapping[str, Array]) -> dict[str, list[Renumbering]]:
+    """By parameter. An axis runs along a vocabulary if it grows when that does."""
+    found: dict[str, list[Renumbering]] = {}
+    for name, own in places.items():
+        vocabulary = network.fields[name].vocabulary
+        longer = Vocabulary([*vocabulary, ""])
+        fields = {
+            key: replace(it, vocabulary=longer) if it.vocabulary is vocabulary else it
+            for key, it in network.fields.items()
+        }
+        for old, new in zip(network.parameters(), Network(network.config, fields).parameters(), strict=True):
+            for axis in np.flatnonzero(np.subtract(new.shape, old.shape)).tolist():
+                after = own.max() + 1 + np.arange(old.shape[axis] - len(own))  # CTC's blank
+                found.setdefault(old.name, []).append(Renumbering(axis, np.concatenate([own, after])))
+    for table, field in network.assembly.tables.items():
+        if field.kind != "tokens":  # its last row stands for the classes that train lacks
+            found[table.name] = [Renumbering(0, np.append(np.arange(len(field.vocabulary)), -1))]
+    return found
+
+
+def _with_specials(
+    entries: list[str], specials: Mapping[str, str | None], file: str
+) -> tuple[list[str], Array]:
+    """`<unk>` and `</s>` come first, from wherever the file has them."""
+    ids = Vocabulary(entries).ids
+    first = [
+        ids.get(special if alias is None else alias, ids.get(special, -1))
+        for special, alias in specials.items()
+    ]
+    for special, place, option in zip(specials, first, ("--unknown", "--boundary"), strict=True):
+        if special in ids and ids[special] not in first:
+            raise UserError(f"it has {special} already. Leave out {option}, or rename that entry.", file)
+        if place < 0:
+            log.warning(f"{file} has no {special}, so that gets zeros. If it has another name, use {option}.")
+    rest = [place for place in range(len(entries)) if place not in first]
+    return [*specials, *(entries[place] for place in rest)], np.array(first + rest)
+
+
+def _entries(file: Path) -> list[str]:
+    """From lines, lines with a tab and an id, or a JSON list or mapping to ids."""
+    entries = list(read_lines(Source(file)))
+    if file.suffix == ".json":
+        entries = _from_json("\n".join(entries), file)
+    elif entries and all(line.count("\t") == 1 for line in entries):
+        left, right = zip(*(line.split("\t") for line in entries), strict=True)
+        entries = _in_order(left, right) or _in_order(right, left)
+        if not entries:
+            raise UserError("of two columns, one must hold each id from 0 up once.", file)
+    if not entries:
+        raise UserError("this vocabulary is empty.", file)
+    if twice := [entry for entry, count in Counter(entries).items() if count > 1]:
+        raise UserError(f"{twice[0]!r} is listed twice. Rename one of the two.", file)
+    return entries
+
+
+def _from_json(text: str, file: Path) -> list[str]:
+    try:
+        stored = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"this is not JSON: {error}.", file) from None
+    if isinstance(stored, dict):
+        stored = _in_order(tuple(stored), tuple(map(str, stored.values()))) or None
+    if not isinstance(stored, list) or not all(isinstance(it, str) for it in stored):
+        raise UserError("expected a list of strings, or a mapping from each to its id, from 0 up.", file)
+    return stored
+
+
+def _in_order(entries: tuple[str, ...], ids: tuple[str, ...]) -> list[str]:
+    """Nothing, unless the ids are 0, 1, 2 and so on in some order."""
+    by_id, wanted = dict(zip(ids, entries, strict=True)), list(map(str, range(len(ids))))
+    return [by_id[it] for it in wanted] if by_id.keys() == set(wanted) else []

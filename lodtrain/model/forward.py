@@ -1,0 +1,80 @@
+"""Running a built model on a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, final
+
+from lodtrain.backends import Backend
+from lodtrain.data import Batch
+from lodtrain.errors import UserError, Where
+from lodtrain.graph import Runner, Scope, Variable
+from lodtrain.graph.plan import Values
+from lodtrain.lod import Array, LoDTensor, tensor
+from lodtrain.model.agreement import trusted
+from lodtrain.model.build.assembly import Assembly, Feed, State
+
+
+class Run(NamedTuple):
+    """One batch after a forward pass. A head that searches can run further Programs over `scope`."""
+
+    batch: Batch
+    feed: Feed
+    values: Values  # in the backend's memory
+    state: State
+    backend: Backend
+    scope: Scope
+
+    def host(self, variable: Variable) -> LoDTensor:
+        value = self.values[variable]
+        return tensor(self.backend.to_host(value.rows), value.levels)
+
+
+def length_error(error: ValueError) -> UserError:
+    """Building has checked all but the lengths, which only a batch shows."""
+    return UserError(
+        f"{error}. Sequences that are joined row by row, and a target for each step, must be equally long",
+        Where(key="model"),
+    )
+
+
+def carried_state(assembly: Assembly, values: Values) -> State:
+    """It stays in the backend's memory."""
+    return {fed.name: values[last].rows for fed, last in assembly.carried.items()}
+
+
+@final
+class Forward:
+    """Computes some variables, without dropout. `fields` names the fields that this takes."""
+
+    def __init__(self, assembly: Assembly, backend: Backend, fetches: Sequence[Variable]) -> None:
+        self._assembly = assembly
+        self._fetches = [*fetches, *assembly.carried.values()]
+        self._runner = Runner(assembly.program, backend, self._fetches)
+        self._tried = False
+        read = {variable.name.partition("@")[0] for variable in self._runner.inputs}
+        self.fields = [name for name in assembly.fields if name in read]
+
+    def __call__(self, batch: Batch, scope: Scope, state: State | None = None) -> Run:
+        feed = self._assembly.feed(batch, state)
+        try:
+            if self._runner.backend.on_trial and not self._tried:
+                self._try_out(feed, scope)
+            values, _ = self._runner(feed, scope)
+        except ValueError as error:
+            raise length_error(error) from error
+        except MemoryError:
+            if self._runner.backend.device == "cpu":
+                raise
+            raise UserError("the GPU is out of memory. Use the device cpu, or shorter examples") from None
+        return Run(batch, feed, values, carried_state(self._assembly, values), self._runner.backend, scope)
+
+    def _try_out(self, feed: Feed, scope: Scope) -> None:
+        program, floats = self._assembly.program, [it for it in self._fetches if it.dtype == "float32"]
+
+        def outputs(backend: Backend) -> dict[str, Array]:
+            values, _ = Runner(program, backend, self._fetches)(feed, scope)
+            return {f"output {place}": values[it].rows for place, it in enumerate(floats, 1)}
+
+        self._runner = Runner(program, trusted(self._runner.backend, outputs), self._fetches)
+        self._tried = True

@@ -1,0 +1,1 @@
+"""Heads, one a file. Importing one adds it to the config's grammar."""

@@ -1,0 +1,1 @@
+"""The layer types of a config. Importing one adds it to the config's grammar."""

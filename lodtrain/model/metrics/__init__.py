@@ -1,0 +1,1 @@
+"""Metrics, and the counts that they are computed from."""

@@ -1,0 +1,112 @@
+"""Ranks that talk through mpi4py. Importing this starts MPI."""
+
+from __future__ import annotations
+
+import math
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import final
+
+import numpy as np
+from mpi4py import MPI
+from mpi4py.util import pkl5
+
+from lodtrain import backends
+from lodtrain.backends import Backend
+from lodtrain.backends.cores import shared_cores
+from lodtrain.errors import UserError, log
+from lodtrain.lod import Array
+from lodtrain.training.distributed.ranks import Ranks, T
+
+_GRACE_SECONDS = 2.0  # for the other ranks to meet the same error
+_LAST_WORDS_SECONDS = 0.3  # an abort can overtake output that the launcher has yet to pass on
+_NAP_SECONDS = 0.002
+
+
+@final
+class MpiRanks(Ranks):
+    def __init__(self) -> None:
+        self._world = MPI.COMM_WORLD.Dup()
+        self._failures = self._world.Dup()  # apart, since the others may be in the middle of any call
+        self.index, self.count = self._world.rank, self._world.size
+        machine = self._world.Split_type(MPI.COMM_TYPE_SHARED, key=self.index)
+        self._local_index = machine.rank
+        own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {*range(os.cpu_count() or 1)}
+        self._threads = shared_cores(own, machine.allgather(own))
+        if not self.is_first:
+            log.disabled = True
+
+    @contextmanager
+    def together(self) -> Iterator[None]:
+        try:
+            yield
+            _meet(self._world)
+        except BaseException as error:
+            # Ranks that fail alike wait for different times, so that the lowest alone gets to speak.
+            patience = _GRACE_SECONDS * (1 + math.log2(1 + self.index))
+            if isinstance(error, UserError | KeyboardInterrupt | SystemExit):
+                if _meet(self._failures, patience):
+                    raise
+            else:
+                time.sleep(patience - _GRACE_SECONDS)
+            self._abort(error)
+
+    def backend(self, device: str, threads: int | None, tf32: bool = False) -> Backend:
+        return backends.select(device, threads or self._threads, tf32=tf32, local_rank=self._local_index)
+
+    def from_first(self, work: Callable[[], T]) -> T:
+        outcome: T | UserError | None = None
+        if self.is_first:
+            try:
+                outcome = work()
+            except UserError as error:
+                outcome = error
+        _meet(self._world)
+        received: T | UserError = pkl5.Intracomm(self._world).bcast(outcome)  # which may pass 2 GB
+        if isinstance(received, UserError):
+            raise received
+        return received
+
+    def gather(self, value: T) -> list[T]:
+        return self._world.allgather(value)
+
+    def add(self, values: Array) -> None:
+        self._world.Allreduce(MPI.IN_PLACE, values)
+
+    def largest(self, value: int) -> int:
+        values = np.array([value])
+        self._world.Allreduce(MPI.IN_PLACE, values, MPI.MAX)
+        return int(values[0])
+
+    def _abort(self, error: BaseException) -> None:
+        status, cause = 1, "".join(traceback.format_exception(error)).rstrip()
+        if isinstance(error, UserError):
+            status, cause = 2, str(error)
+        elif isinstance(error, KeyboardInterrupt | SystemExit):
+            number = signal.SIGINT if isinstance(error, KeyboardInterrupt) else signal.SIGTERM
+            status, cause = 128 + number, "interrupted."
+        elif isinstance(error, MemoryError):
+            cause = "out of memory. Try train.accumulate, or fewer ranks on each machine."
+        elif isinstance(error, OSError):
+            cause = str(error)
+        try:
+            place = f"rank {self.index} of {self.count}, on {MPI.Get_processor_name()}"
+            print(f"The job ends, since {place}, failed: {cause}", file=sys.stderr, flush=True)
+            time.sleep(_LAST_WORDS_SECONDS)
+        finally:
+            MPI.COMM_WORLD.Abort(status)
+
+
+def _meet(ranks: MPI.Comm, seconds: float = math.inf) -> bool:
+    """Whether all ranks came in time. Unlike MPI's own waiting, this leaves the core to those at work."""
+    request, deadline = ranks.Ibarrier(), time.monotonic() + seconds
+    while not request.Test():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(_NAP_SECONDS)
+    return True

@@ -1,0 +1,110 @@
+"""The processes that train one model: just this one, unless an MPI launcher started it."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
+from typing import TypeVar, final
+
+from lodtrain import backends
+from lodtrain.backends import Backend
+from lodtrain.errors import UserError
+from lodtrain.lod import Array
+
+T = TypeVar("T")
+
+
+class Ranks(ABC):
+    """Every rank must call the same methods in the same order. The first alone writes and speaks."""
+
+    index = 0
+    count = 1
+
+    @property
+    def is_first(self) -> bool:
+        return self.index == 0
+
+    @abstractmethod
+    def together(self) -> AbstractContextManager[None]:
+        """All ranks leave this block at once, and an error in one ends them all."""
+
+    @abstractmethod
+    def backend(self, device: str, threads: int | None, tf32: bool = False) -> Backend:
+        """This rank's part of its machine."""
+
+    @abstractmethod
+    def from_first(self, work: Callable[[], T]) -> T:
+        """The first rank does the work, and all get its result or its UserError."""
+
+    @abstractmethod
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, in their order."""
+
+    @abstractmethod
+    def add(self, values: Array) -> None:
+        """Replace a host array by its sum over the ranks."""
+
+    @abstractmethod
+    def largest(self, value: int) -> int: ...
+
+    def led_by_first(self, work: Callable[[], T]) -> T:
+        """Each rank does the work, the others once the first has finished and so has filled any cache."""
+        done: list[T] = []
+        self.from_first(lambda: done.append(work()))
+        return done[0] if done else work()
+
+
+@final
+class Alone(Ranks):
+    def together(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def backend(self, device: str, threads: int | None, tf32: bool = False) -> Backend:
+        return backends.select(device, threads, tf32=tf32)
+
+    def from_first(self, work: Callable[[], T]) -> T:
+        return work()
+
+    def gather(self, value: T) -> list[T]:
+        return [value]
+
+    def add(self, values: Array) -> None:
+        pass
+
+    def largest(self, value: int) -> int:
+        return value
+
+
+ALONE = Alone()
+
+
+@cache
+def launched() -> Ranks:
+    """The ranks that this process was started among."""
+    # MPICH and its kin, and Open MPI, state the count. PMIx does not, but Slurm does in its place.
+    environment = os.environ
+    size = environment.get("PMI_SIZE") or environment.get("OMPI_COMM_WORLD_SIZE")
+    if not size and "PMIX_RANK" in environment:
+        size = environment.get("SLURM_STEP_NUM_TASKS", "several")
+    if not size or size == "1":
+        return ALONE
+    problem = f"an MPI launcher started {size} processes, but"
+    try:
+        from lodtrain.training.distributed.mpi import MpiRanks
+    except (ImportError, RuntimeError) as error:  # the latter if mpi4py finds no MPI library
+        if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("mpi4py"):
+            raise UserError(f"{problem} mpi4py is not installed. Run: pip install 'lodtrain[mpi]'") from None
+        raise UserError(
+            f"{problem} mpi4py does not load ({str(error).splitlines()[0]}). "
+            "Load the launcher's MPI library, or run: pip install mpich"
+        ) from None
+    ranks = MpiRanks()
+    if ranks.count == 1 and size.isdecimal():
+        raise UserError(
+            f"{problem} each finds itself alone. Use the launcher of the MPI library that mpi4py loads, "
+            "which this names: python -m mpi4py --mpi-lib-version"
+        )
+    return ranks

@@ -1,0 +1,1 @@
+"""Optimisers, learning-rate schedules, and the update that applies them."""

@@ -1,0 +1,1 @@
+"""A run: its epochs, its folder, and resuming it."""

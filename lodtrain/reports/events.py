@@ -14,7 +14,7 @@ from lodtrain.reports.runs import Epoch
 _NAME = "events.out.tfevents.{}.lodtrain"
 
 
-def require_extra(where: object) -> None:
+def require_tensorboard(where: object) -> None:
     if not find_spec("tensorboard"):
         raise UserError("this needs tensorboard. Run: pip install 'lodtrain[tensorboard]'", where)
 

@@ -83,7 +83,8 @@ class TrainOptions(Options):
         every = self.checkpoint_every
         if isinstance(every, int):
             return step % every == 0
-        return seconds_since_save >= float(every[:-1]) * _SECONDS[every[-1]]
+        amount, unit = every[:-1], every[-1]
+        return seconds_since_save >= float(amount) * _SECONDS[unit]
 
 
 class Config(ModelConfig):

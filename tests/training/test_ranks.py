@@ -151,3 +151,23 @@ def test_one_process_does_not_import_mpi4py(tmp_path):
     command = [sys.executable, "-c", script, os.fspath(TASKS["tagger"](tmp_path))]
     modules = subprocess.check_output(command, cwd=tmp_path, text=True).split()
     assert "lodtrain.training.distributed.ranks" in modules and "mpi4py" not in modules
+
+
+def test_the_first_rank_calls_on_epoch_and_its_stop_ends_all(tmp_path):
+    script = """
+import pathlib, sys, lodtrain
+from lodtrain.training.distributed.ranks import launched
+
+def on_epoch(record):
+    print("called on", launched().index)
+    if record["epoch"] == 2:
+        raise StopIteration
+
+result = lodtrain.train(sys.argv[1], output="run", on_epoch=on_epoch)
+pathlib.Path(f"{launched().index}.txt").write_text(str(result["epochs"]))
+"""
+    output, errors, status = launch(
+        tmp_path, "-n", 2, sys.executable, "-c", script, TASKS["tagger"](tmp_path)
+    )
+    assert (status, output.splitlines()) == (0, ["called on 0"] * 2), errors
+    assert [(tmp_path / f"{rank}.txt").read_text() for rank in range(2)] == ["2", "2"]

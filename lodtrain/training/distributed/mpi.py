@@ -24,15 +24,16 @@ from lodtrain.lod import Array
 from lodtrain.training.distributed.ranks import Ranks, T
 
 _GRACE_SECONDS = 2.0  # for the other ranks to meet the same error
-_LAST_WORDS_SECONDS = 0.3  # an abort can overtake output that the launcher has yet to pass on
-_NAP_SECONDS = 0.002
+_FLUSH_SECONDS = 0.3  # an abort can overtake output that the launcher has yet to pass on
+_POLL_SECONDS = 0.002
 
 
 @final
 class MpiRanks(Ranks):
     def __init__(self) -> None:
         self._world = MPI.COMM_WORLD.Dup()
-        self._failures = self._world.Dup()  # apart, since the others may be in the middle of any call
+        # Failures have their own communicator, since the other ranks may be in the middle of any call.
+        self._failures = self._world.Dup()
         self.index, self.count = self._world.rank, self._world.size
         machine = self._world.Split_type(MPI.COMM_TYPE_SHARED, key=self.index)
         self._local_index = machine.rank
@@ -45,12 +46,12 @@ class MpiRanks(Ranks):
     def together(self) -> Iterator[None]:
         try:
             yield
-            _meet(self._world)
+            _barrier(self._world)
         except BaseException as error:
             # Ranks that fail alike wait for different times, so that the lowest alone gets to speak.
             patience = _GRACE_SECONDS * (1 + math.log2(1 + self.index))
             if isinstance(error, UserError | KeyboardInterrupt | SystemExit):
-                if _meet(self._failures, patience):
+                if _barrier(self._failures, patience):
                     raise
             else:
                 time.sleep(patience - _GRACE_SECONDS)
@@ -66,8 +67,9 @@ class MpiRanks(Ranks):
                 outcome = work()
             except UserError as error:
                 outcome = error
-        _meet(self._world)
-        received: T | UserError = pkl5.Intracomm(self._world).bcast(outcome)  # which may pass 2 GB
+        _barrier(self._world)
+        # A checkpoint may pass the 2 GB that a plain bcast can send.
+        received: T | UserError = pkl5.Intracomm(self._world).bcast(outcome)
         if isinstance(received, UserError):
             raise received
         return received
@@ -84,29 +86,35 @@ class MpiRanks(Ranks):
         return int(values[0])
 
     def _abort(self, error: BaseException) -> None:
-        status, cause = 1, "".join(traceback.format_exception(error)).rstrip()
-        if isinstance(error, UserError):
-            status, cause = 2, str(error)
-        elif isinstance(error, KeyboardInterrupt | SystemExit):
-            number = signal.SIGINT if isinstance(error, KeyboardInterrupt) else signal.SIGTERM
-            status, cause = 128 + number, "interrupted."
-        elif isinstance(error, MemoryError):
-            cause = "out of memory. Try train.accumulate, or fewer ranks on each machine."
-        elif isinstance(error, OSError):
-            cause = str(error)
+        status, cause = _status_and_cause(error)
         try:
             place = f"rank {self.index} of {self.count}, on {MPI.Get_processor_name()}"
             print(f"The job ends, since {place}, failed: {cause}", file=sys.stderr, flush=True)
-            time.sleep(_LAST_WORDS_SECONDS)
+            time.sleep(_FLUSH_SECONDS)
         finally:
             MPI.COMM_WORLD.Abort(status)
 
 
-def _meet(ranks: MPI.Comm, seconds: float = math.inf) -> bool:
+def _status_and_cause(error: BaseException) -> tuple[int, str]:
+    match error:
+        case UserError():
+            return 2, str(error)
+        case KeyboardInterrupt():
+            return 128 + signal.SIGINT, "interrupted."
+        case SystemExit():
+            return 128 + signal.SIGTERM, "interrupted."
+        case MemoryError():
+            return 1, "out of memory. Try train.accumulate, or fewer ranks on each machine."
+        case OSError():
+            return 1, str(error)
+    return 1, "".join(traceback.format_exception(error)).rstrip()
+
+
+def _barrier(ranks: MPI.Comm, seconds: float = math.inf) -> bool:
     """Whether all ranks came in time. Unlike MPI's own waiting, this leaves the core to those at work."""
     request, deadline = ranks.Ibarrier(), time.monotonic() + seconds
     while not request.Test():
         if time.monotonic() > deadline:
             return False
-        time.sleep(_NAP_SECONDS)
+        time.sleep(_POLL_SECONDS)
     return True

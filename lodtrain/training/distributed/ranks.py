@@ -33,7 +33,7 @@ class Ranks(ABC):
 
     @abstractmethod
     def backend(self, device: str, threads: int | None, tf32: bool = False) -> Backend:
-        """This rank's part of its machine."""
+        """A backend on this rank's share of its machine's cores and GPUs."""
 
     @abstractmethod
     def from_first(self, work: Callable[[], T]) -> T:
@@ -48,13 +48,14 @@ class Ranks(ABC):
         """Replace a host array by its sum over the ranks."""
 
     @abstractmethod
-    def largest(self, value: int) -> int: ...
+    def largest(self, value: int) -> int:
+        """The largest of every rank's value."""
 
     def led_by_first(self, work: Callable[[], T]) -> T:
         """Each rank does the work, the others once the first has finished and so has filled any cache."""
-        done: list[T] = []
-        self.from_first(lambda: done.append(work()))
-        return done[0] if done else work()
+        results: list[T] = []  # The result stays on its rank, since it may be too large to send.
+        self.from_first(lambda: results.append(work()))
+        return results[0] if self.is_first else work()
 
 
 @final
@@ -81,20 +82,24 @@ class Alone(Ranks):
 ALONE = Alone()
 
 
+def _world_size() -> str | None:
+    """MPICH and its kin, and Open MPI, state the count. PMIx does not, but Slurm does in its place."""
+    size = os.environ.get("PMI_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE")
+    if not size and "PMIX_RANK" in os.environ:
+        return os.environ.get("SLURM_STEP_NUM_TASKS", "several")
+    return size
+
+
 @cache
 def launched() -> Ranks:
     """The ranks that this process was started among."""
-    # MPICH and its kin, and Open MPI, state the count. PMIx does not, but Slurm does in its place.
-    environment = os.environ
-    size = environment.get("PMI_SIZE") or environment.get("OMPI_COMM_WORLD_SIZE")
-    if not size and "PMIX_RANK" in environment:
-        size = environment.get("SLURM_STEP_NUM_TASKS", "several")
+    size = _world_size()
     if not size or size == "1":
         return ALONE
     problem = f"an MPI launcher started {size} processes, but"
     try:
         from lodtrain.training.distributed.mpi import MpiRanks
-    except (ImportError, RuntimeError) as error:  # the latter if mpi4py finds no MPI library
+    except (ImportError, RuntimeError) as error:  # mpi4py raises RuntimeError without an MPI library
         if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("mpi4py"):
             raise UserError(f"{problem} mpi4py is not installed. Run: pip install 'lodtrain[mpi]'") from None
         raise UserError(

@@ -19,7 +19,7 @@ def epoch_line(record: Mapping[str, Any], is_best: bool) -> str:
     parts = [f"epoch {record['epoch']}", f"step {record['step']:,}", f"train loss {record['train_loss']:.4g}"]
     if record["valid"]:
         scores = ", ".join(f"{name} {value:.4g}" for name, value in flat_scores(record["valid"]).items())
-        parts.append(f"valid {scores}{' (best)' * is_best}")
+        parts.append(f"valid {scores} (best)" if is_best else f"valid {scores}")
     parts.append(f"lr {record['lr']:.3g}")
     if record["tokens_per_second"]:
         parts.append(f"{record['tokens_per_second']:,.0f} tokens/s")
@@ -27,26 +27,32 @@ def epoch_line(record: Mapping[str, Any], is_best: bool) -> str:
 
 
 @contextmanager
-def ticker(epoch: int, done: int, total: int, loss: Callable[[], float]) -> Iterator[Callable[[], None]]:
+def progress_bar(
+    epoch: int, done: int, total: int, loss: Callable[[], float]
+) -> Iterator[Callable[[], None]]:
     """Gives a function to call after each step."""
-    if sys.stderr and sys.stderr.isatty() and log.isEnabledFor(logging.INFO):
-        from tqdm import tqdm
-
-        with tqdm(desc=f"epoch {epoch}", initial=done, total=total, unit="step", leave=False) as bar:
-
-            def draw() -> None:
-                bar.set_postfix_str(f"loss {loss():.4g}", refresh=False)
-                bar.update()
-
-            yield draw
+    if not (sys.stderr and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+        yield _line_logger(epoch, done, total, loss)
         return
-    printed = time.monotonic()
+    from tqdm import tqdm
+
+    with tqdm(desc=f"epoch {epoch}", initial=done, total=total, unit="step", leave=False) as bar:
+
+        def draw() -> None:
+            bar.set_postfix_str(f"loss {loss():.4g}", refresh=False)
+            bar.update()
+
+        yield draw
+
+
+def _line_logger(epoch: int, done: int, total: int, loss: Callable[[], float]) -> Callable[[], None]:
+    logged_at = time.monotonic()
 
     def write() -> None:
-        nonlocal done, printed
+        nonlocal done, logged_at
         done += 1
-        if time.monotonic() - printed >= _SECONDS_BETWEEN_LINES:
-            printed = time.monotonic()
+        if time.monotonic() - logged_at >= _SECONDS_BETWEEN_LINES:
+            logged_at = time.monotonic()
             log.info(f"epoch {epoch} | {done:,} of {total:,} steps | train loss {loss():.4g}")
 
-    yield write
+    return write

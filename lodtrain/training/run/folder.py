@@ -17,6 +17,7 @@ from lodtrain.reports.events import Events, discard_events
 from lodtrain.reports.runs import METRICS
 
 _CONFIG_MARK = b"# The resolved config of this run. lodtrain rewrites it.\n"
+_NUMBERED = re.compile(r"step-([0-9]{8,})\.safetensors")
 
 
 @final
@@ -68,7 +69,8 @@ class RunFolder:
     def begin(self, config: str, lines: int, tensorboard: bool) -> None:
         """Write the config, and drop the metrics past `lines`, which no checkpoint has reached."""
         write_bytes(self._config, _CONFIG_MARK + config.encode())
-        self._lines = self._metrics.read_bytes().splitlines(True)[:lines] if self._metrics.exists() else []
+        written = self._metrics.read_bytes() if self._metrics.exists() else b""
+        self._lines = written.splitlines(keepends=True)[:lines]
         write_bytes(self._metrics, b"".join(self._lines))
         self._events = Events(self.path, self._lines) if tensorboard else None
 
@@ -90,5 +92,9 @@ class RunFolder:
             path.unlink()
 
     def _numbered(self) -> dict[int, Path]:
-        found = ((re.fullmatch(r"step-([0-9]{8,})\.safetensors", it.name), it) for it in self.path.iterdir())
-        return dict(sorted((int(match[1]), path) for match, path in found if match))
+        """The checkpoints that `at_step` names, by step, oldest first."""
+        paths = {}
+        for path in self.path.iterdir():
+            if match := _NUMBERED.fullmatch(path.name):
+                paths[int(match[1])] = path
+        return dict(sorted(paths.items()))

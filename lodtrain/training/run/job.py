@@ -1,4 +1,4 @@
-"""A whole run: from a config file to a folder of checkpoints and a test score."""
+"""A whole run: from a config to a folder of checkpoints and a test score."""
 
 from __future__ import annotations
 
@@ -10,20 +10,21 @@ from typing import Any
 
 from lodtrain import checkpoint
 from lodtrain.backends import Backend
-from lodtrain.checkpoint import Checkpoint
 from lodtrain.config import dump
-from lodtrain.data import Splits, load_splits
+from lodtrain.data import Dataset, Splits, load_splits
 from lodtrain.errors import UserError, log
-from lodtrain.reports.events import require_extra
+from lodtrain.reports.events import require_tensorboard
 from lodtrain.training.distributed.ranks import Ranks, launched
 from lodtrain.training.optim.updater import NotFinite
 from lodtrain.training.options import Config, load_config
-from lodtrain.training.run import resume as resuming
 from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.interrupts import Interrupts
-from lodtrain.training.run.loop import Loop
+from lodtrain.training.run.loop import Loop, OnEpoch
 from lodtrain.training.run.report import write_report
+from lodtrain.training.run.resume import check_config, check_data, describe_data, restore_trainer
 from lodtrain.training.trainer import Trainer
+
+_SAME_CALL = "the same call, and resume=True"
 
 
 def train(
@@ -33,61 +34,60 @@ def train(
     *,
     resume: bool = False,
     overwrite: bool = False,
+    on_epoch: OnEpoch | None = None,
 ) -> dict[str, Any]:
     """Train a config's model in the folder `output`, by default runs/<the config's name>.
 
     A folder that holds a run needs `resume` to continue it, or `overwrite` to replace it. The result has
     `output`, `epochs`, `steps`, `best` (`epoch`, `step`, `monitor`, `score`) and `test`, as `evaluate` gives.
+    `on_epoch` gets each line of metrics as a dict, once `last` is saved. It raises StopIteration to end the
+    run early and still get the result.
     Ctrl-C raises KeyboardInterrupt and SIGTERM raises SystemExit, once `last` is saved.
-    Under an MPI launcher every rank makes this call, and gets the result.
+    Under an MPI launcher every rank makes this call and gets the result, and the first calls `on_epoch`.
     """
     if isinstance(overrides, str):
         raise TypeError(f"train: overrides is a list, as in [{overrides!r}]")
-    ranks = launched()
-    with ranks.together():
-        return _train(config, overrides, output, resume, overwrite, ranks)
+    with launched().together():
+        options = load_config(config, overrides)
+    folder = Path("runs", Path(config).stem) if output is None else Path(output)
+    how = shlex.join(["lodtrain", "train", str(config), *overrides, "--output", str(folder), "--resume"])
+    return run_job(options, None, folder, on_epoch, resume=resume, overwrite=overwrite, how_to_resume=how)
 
 
-def _train(
-    config: str | Path,
-    overrides: Sequence[str],
-    output: str | Path | None,
-    resume: bool,
-    overwrite: bool,
-    ranks: Ranks,
+def run_job(
+    config: Config,
+    splits: Splits | None,
+    output: Path,
+    on_epoch: OnEpoch | None = None,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    how_to_resume: str = _SAME_CALL,
 ) -> dict[str, Any]:
-    if resume and overwrite:
-        raise UserError("--resume continues a run and --overwrite replaces it. Give only one.")
-    options = load_config(config, overrides)
-    if options.train.tensorboard:
-        require_extra(options.train.where("tensorboard"))
-    backend = ranks.backend(options.device, options.threads, tf32=options.train.tf32)
-    folder = RunFolder(Path("runs", Path(config).stem) if output is None else Path(output))
-    command = ["lodtrain", "train", str(config), *overrides, "--output", str(folder.path), "--resume"]
-    with ExitStack() as held, _naming_what_to_lower(options, backend):
-        ranks.from_first(lambda: held.enter_context(folder.claimed(resume, overwrite)))
-        trainer, splits, data = _prepare(options, backend, folder, resume, ranks)
-        loop = Loop(trainer, splits.valid, folder, data)
-        _announce(trainer, splits, folder, resume)
-        if overwrite and ranks.is_first:
-            folder.clear()
-        _run(loop, folder, shlex.join(command), ranks)
-        test = None if splits.test is None else loop.score_best(splits.test)
-        if ranks.is_first:
-            write_report(folder, trainer, loop, splits, test)
-        progress = trainer.progress
-        return {
-            "output": str(folder.path),
-            "epochs": progress.epoch,
-            "steps": progress.step,
-            "best": {
-                "epoch": progress.best_epoch,
-                "step": progress.best_step,
-                "monitor": None if splits.valid is None else loop.monitor,
-                "score": progress.best_score,
-            },
-            "test": test,
-        }
+    """As `train`, on splits that are already loaded. They are left unchanged, so many runs can share them.
+
+    The checkpoints store `config`, from which `evaluate` and `report` cut the splits again. So runs that
+    share splits need the same `data` section, with `split_seed` set if their seeds differ.
+    Without `splits` the config's data is read, once the folder and its checkpoint have passed their checks.
+    """
+    if on_epoch is not None and not callable(on_epoch):
+        raise TypeError(f"train: on_epoch is a function of an epoch's metrics, got {on_epoch!r}")
+    ranks, folder = launched(), RunFolder(output)
+    with ranks.together(), ExitStack() as held:
+        if resume and overwrite:
+            raise UserError("--resume continues a run and --overwrite replaces it. Give only one.")
+        if config.train.tensorboard:
+            require_tensorboard(config.train.where("tensorboard"))
+        backend = ranks.backend(config.device, config.threads, tf32=config.train.tf32)
+        with _naming_what_to_lower(config, backend):
+            ranks.from_first(lambda: held.enter_context(folder.claimed(resume, overwrite)))
+            trainer, splits, data = _prepare(config, splits, backend, folder, resume, ranks)
+            loop = Loop(trainer, splits.valid, folder, data, on_epoch)
+            _announce(trainer, splits, folder, resume)
+            if overwrite and ranks.is_first:
+                folder.clear()
+            _run(loop, folder, how_to_resume, ranks)
+            return _finish(trainer, loop, splits, folder)
 
 
 @contextmanager
@@ -106,54 +106,39 @@ def _naming_what_to_lower(config: Config, backend: Backend) -> Iterator[None]:
 
 
 def _prepare(
-    config: Config, backend: Backend, folder: RunFolder, resume: bool, ranks: Ranks
+    config: Config, splits: Splits | None, backend: Backend, folder: RunFolder, resume: bool, ranks: Ranks
 ) -> tuple[Trainer, Splits, dict[str, Any]]:
     stored = ranks.from_first(
         lambda: checkpoint.load(folder.last, resume=True) if resume and folder.last.exists() else None
     )
     log.info(backend if ranks.count == 1 else f"{ranks.count} ranks, the first on {backend}")
     if stored:
-        resuming.check_config(stored, config)
-    splits = ranks.led_by_first(lambda: load_splits(config.data, config.seed))
-    data = resuming.summarise(splits)
-    _check_alike(config, data, ranks)
+        check_config(stored, config)
+    if splits is None:
+        splits = ranks.led_by_first(lambda: load_splits(config.data, config.seed))
+    data = describe_data(splits)
+    _check_ranks_agree(config, data, ranks)
     if stored is None:
         return Trainer(config, splits, backend, ranks=ranks), splits, data
-    resuming.check_data(stored, data)
-    return _restored(stored, config, splits, backend, ranks), splits, data
+    check_data(stored, data)
+    return restore_trainer(stored, config, splits, backend, ranks), splits, data
 
 
-def _check_alike(config: Config, data: dict[str, Any], ranks: Ranks) -> None:
-    own = {key: it for key, it in dump(config).items() if key in ("seed", "model", "train")} | {"data": data}
+def _check_ranks_agree(config: Config, data: dict[str, Any], ranks: Ranks) -> None:
+    sections = dump(config)
+    own = {key: sections[key] for key in ("seed", "model", "train")} | {"data": data}
     first, *others = ranks.gather(own)
     for index, theirs in enumerate(others, 1):
-        if odd := [key for key in first if theirs[key] != first[key]]:
+        if differing := [key for key in first if theirs[key] != first[key]]:
             raise UserError(
-                f"ranks 0 and {index} differ in {' and '.join(odd)}, but ranks train one model together. "
-                "Give all the same config and files."
+                f"ranks 0 and {index} differ in {' and '.join(differing)}, but ranks train one model "
+                "together. Give all the same config and files."
             )
-
-
-def _restored(stored: Checkpoint, config: Config, splits: Splits, backend: Backend, ranks: Ranks) -> Trainer:
-    scope = stored.move_to_scope()
-    names = set(scope)
-    try:
-        trainer = Trainer(config, splits, backend, scope, ranks)
-        if odd := names ^ {it.name for it in trainer.network.parameters()}:
-            raise ValueError(f"only one of it and the model has the parameter {min(odd)!r}")
-        trainer.restore(resuming.stored_progress(stored), stored.resume)
-    except ValueError as error:
-        raise resuming.unusable(stored, error) from None
-    return trainer
 
 
 def _announce(trainer: Trainer, splits: Splits, folder: RunFolder, resume: bool) -> None:
     datasets = {"train": trainer.dataset, "valid": splits.valid, "test": splits.test}
-    sizes = [
-        f"{name} {it.lengths().sum():,} tokens" if it.stream else f"{name} {len(it):,} examples"
-        for name, it in datasets.items()
-        if it is not None
-    ]
+    sizes = [f"{name} {_size(dataset)}" for name, dataset in datasets.items() if dataset is not None]
     log.info(f"{', '.join(sizes)}; {trainer.network.assembly.parameter_count():,} parameters")
     if trainer.progress.step:
         log.info(f"Resuming {folder.path} after step {trainer.progress.step:,}.")
@@ -163,23 +148,43 @@ def _announce(trainer: Trainer, splits: Splits, folder: RunFolder, resume: bool)
         log.info(f"Writing to {folder.path}.")
 
 
-def _run(loop: Loop, folder: RunFolder, resume_command: str, ranks: Ranks) -> None:
-    def what_stays() -> str:
-        return f"{folder.last} holds step {loop.saved_step:,}." if loop.saved_step else "No step is saved."
+def _size(dataset: Dataset) -> str:
+    return f"{dataset.lengths().sum():,} tokens" if dataset.stream else f"{len(dataset):,} examples"
 
+
+def _run(loop: Loop, folder: RunFolder, how_to_resume: str, ranks: Ranks) -> None:
+    """Run the loop. If it is cut short, say what is saved and how to go on."""
+    saver = loop.saver
     with Interrupts(ranks) as interrupts:
         try:
             loop.run(interrupts)
         except NotFinite as error:
-            advice = "Lower train.optimizer.lr or set train.clip_norm"
-            raise UserError(
-                f"training diverged at {error}. {what_stays()} {advice}, and run again with --resume.",
-                folder.path,
-            ) from None
+            advice = "Lower train.optimizer.lr or set train.clip_norm, and run again with --resume."
+            message = f"training diverged at {error}. {saver.describe()} {advice}"
+            raise UserError(message, folder.path) from None
         except UserError as error:
-            if not loop.saved_step:
+            if not saver.saved_step:
                 raise
-            raise UserError(f"{error}\n{what_stays()} Continue with: {resume_command}") from None
-    if interrupts.pending:
-        log.warning(f"Interrupted. {what_stays()} Continue with: {resume_command}")
+            raise UserError(f"{error}\n{saver.describe()} Continue with: {how_to_resume}") from None
+    if interrupts.poll_ranks():
+        log.warning(f"Interrupted. {saver.describe()} Continue with: {how_to_resume}")
         interrupts.deliver()
+
+
+def _finish(trainer: Trainer, loop: Loop, splits: Splits, folder: RunFolder) -> dict[str, Any]:
+    test = None if splits.test is None else loop.score_best(splits.test)
+    if trainer.ranks.is_first:
+        write_report(folder, trainer, loop, splits, test)
+    progress = trainer.progress
+    return {
+        "output": str(folder.path),
+        "epochs": progress.epoch,
+        "steps": progress.step,
+        "best": {
+            "epoch": progress.best_epoch,
+            "step": progress.best_step,
+            "monitor": loop.monitor,
+            "score": progress.best_score,
+        },
+        "test": test,
+    }

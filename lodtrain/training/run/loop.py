@@ -1,76 +1,86 @@
-"""Epochs: stepping, scoring, saving and knowing when to stop.
-
-Metrics are written before `last`, and its copies after it. So whenever a kill comes, resuming from `last` has
-only to drop the lines past it and to make the copies again. Of several ranks, the first alone writes.
-"""
+"""Epochs: stepping, scoring, and knowing when to save and when to stop."""
 
 from __future__ import annotations
 
-import dataclasses
 import math
 import time
-from pathlib import Path
-from typing import Any, final
+from collections.abc import Callable
+from typing import Any, TypeAlias, final
 
 import numpy as np
 
 from lodtrain import checkpoint
-from lodtrain.config import dump, to_yaml
-from lodtrain.data import Dataset, store_fields
+from lodtrain.config import to_yaml
+from lodtrain.data import Dataset
 from lodtrain.errors import log
 from lodtrain.model import Scorer, flat_scores
 from lodtrain.training.optim.updater import NotFinite
-from lodtrain.training.run.display import epoch_line, ticker
+from lodtrain.training.run.display import epoch_line, progress_bar
 from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.interrupts import Interrupts
+from lodtrain.training.run.saver import Saver
 from lodtrain.training.trainer import Trainer
 
 _RUNAWAY = 10  # times the untrained model's loss
 
+OnEpoch: TypeAlias = Callable[[dict[str, Any]], object]
+
 
 @final
 class Loop:
-    """`data` describes the splits, for a later resume. `saved_step` is that of `last`, or 0."""
+    """`data` describes the splits, for a later resume. `monitor` names the score on valid, if any."""
 
     def __init__(
-        self, trainer: Trainer, valid: Dataset | None, folder: RunFolder, data: dict[str, Any]
+        self,
+        trainer: Trainer,
+        valid: Dataset | None,
+        folder: RunFolder,
+        data: dict[str, Any],
+        on_epoch: OnEpoch | None,
     ) -> None:
         self._trainer = trainer
         self._valid = valid
         self._folder = folder
-        self._data = data
+        self._on_epoch = on_epoch
         self._options = options = trainer.config.train
         self._progress = trainer.progress
         self._ranks = trainer.ranks
         self._scorer = Scorer(trainer.network, trainer.backend, trainer.ranks)
         self._monitor = trainer.network.monitor(options.monitor, options.where("monitor"))
-        self.monitor = self._monitor.name
+        self.monitor = None if valid is None else self._monitor.name
+        self.saver = Saver(trainer, folder, {"monitor": self.monitor, "data": data})
         self._holds_best = False
-        self.saved_step = self._progress.step
-        self._saved_at = time.monotonic()
+        self._told_to_stop = False
 
     def run(self, interrupts: Interrupts) -> None:
-        """Train until the config says stop, or a signal does. Either way `last` holds the latest step."""
-        progress, folder = self._progress, self._folder
+        """Train until the config, `on_epoch` or a signal says stop. `last` then holds the latest step."""
+        progress = self._progress
         if self._ranks.is_first:
-            folder.begin(to_yaml(self._trainer.config), progress.lines, self._options.tensorboard)
-        if 0 < progress.best_step < progress.step and not self._ranks.from_first(folder.best.exists):
-            log.warning(f"{folder.best} is gone, so the best is chosen from here on.")
-            progress.best_score, progress.best_step, progress.best_epoch = None, progress.step, progress.epoch
+            self._folder.begin(to_yaml(self._trainer.config), progress.lines, self._options.tensorboard)
         if progress.step:
-            self._copy_last()
-        if progress.step and self._is_finished():
-            log.info("This run is finished. To go on, raise train.epochs, max_steps or patience.")
-            if progress.scored_step != progress.step:
-                self._close_epoch(None)
-        while not self._is_finished() and not interrupts.pending:
+            self._catch_up()
+        while not self._is_finished() and not interrupts.poll_ranks():
             speed = self._run_epoch(interrupts)
             if self._steps_left():
-                self._save_last()
+                self._save()
             else:
                 self._close_epoch(speed)
         if self._has_stalled():
             log.info(f"Stopped early: {self.monitor} has not improved for {progress.stalls} epoch(s).")
+        elif self._told_to_stop:
+            log.info(f"Stopped by on_epoch after epoch {progress.epoch}.")
+
+    def _catch_up(self) -> None:
+        """Make a resumed run's folder agree with `last`."""
+        progress, best = self._progress, self._folder.best
+        if 0 < progress.best_step < progress.step and not self._ranks.from_first(best.exists):
+            log.warning(f"{best} is gone, so the best is chosen from here on.")
+            progress.mark_best(None)
+        self.saver.write_copies()
+        if self._is_finished():
+            log.info("This run is finished. To go on, raise train.epochs, max_steps or patience.")
+            if progress.scored_step != progress.step:
+                self._close_epoch(speed=None)
 
     def restore_best(self) -> None:
         """Put the best parameters in place of the latest. No step may follow."""
@@ -89,14 +99,15 @@ class Loop:
 
     @np.errstate(all="ignore")
     def _score(self, dataset: Dataset) -> dict[str, Any]:
-        """In batches the size of training's, which fit in the memory that is already in use."""
-        options = self._options
-        parts = options.accumulate * self._ranks.count
-        size = options.batch_size and math.ceil(options.batch_size * (options.bptt or 1) / parts)
-        return self._scorer(dataset, self._trainer.scope, None if options.batch_tokens else size)
+        """Score in batches the size of training's, which fit in the memory that is already in use."""
+        options, size = self._options, None
+        if options.batch_size and not options.batch_tokens:
+            parts = options.accumulate * self._ranks.count
+            size = math.ceil(options.batch_size * (options.bptt or 1) / parts)
+        return self._scorer(dataset, self._trainer.scope, size)
 
     def _steps_left(self) -> int:
-        """Until the next scoring."""
+        """The steps until the next scoring."""
         in_epoch, limit = self._trainer.steps_left_in_epoch, self._options.max_steps
         return in_epoch if limit is None else max(min(in_epoch, limit - self._progress.step), 0)
 
@@ -105,11 +116,12 @@ class Loop:
 
     def _is_finished(self) -> bool:
         progress, options = self._progress, self._options
-        whole_epochs = progress.epoch - bool(self._trainer.steps_left_in_epoch)
+        whole_epochs = progress.epoch - 1 if self._trainer.steps_left_in_epoch else progress.epoch
         return (
             whole_epochs >= (options.epochs or math.inf)
             or progress.step >= (options.max_steps or math.inf)
             or self._has_stalled()
+            or self._told_to_stop
         )
 
     def _run_epoch(self, interrupts: Interrupts) -> float:
@@ -118,12 +130,12 @@ class Loop:
         started, tokens, saving = time.perf_counter(), trainer.tokens, 0.0
         trainer.open_epoch()
         total = progress.batch + self._steps_left()
-        with ticker(progress.epoch, progress.batch, total, lambda: trainer.epoch_loss) as tick:
+        with progress_bar(progress.epoch, progress.batch, total, lambda: trainer.epoch_loss) as tick:
             while True:
                 try:
                     trainer.step()
-                    stops = progress.batch == total or interrupts.pending
-                    saves = self._options.checkpoint_is_due(progress.step, time.monotonic() - self._saved_at)
+                    stops = progress.batch == total or interrupts.poll_ranks()
+                    saves = self.saver.is_due()
                     if stops or saves:
                         trainer.settle()
                 except NotFinite as error:
@@ -133,14 +145,14 @@ class Loop:
                     return (trainer.tokens - tokens) / (time.perf_counter() - started - saving)
                 if saves:
                     paused = time.perf_counter()
-                    self._save_last()
+                    self._save()
                     saving += time.perf_counter() - paused
 
     def _close_epoch(self, speed: float | None) -> None:
         trainer, progress = self._trainer, self._progress
         self._check_finite()  # before scoring, which would hide the cause
         valid = None if self._valid is None else self._validate(self._valid)
-        is_best = self._judge(None if valid is None else flat_scores(valid)[self.monitor])
+        is_best = self._record_score(None if valid is None else flat_scores(valid)[self._monitor.name])
         record = {
             "epoch": progress.epoch,
             "step": progress.step,
@@ -152,13 +164,15 @@ class Loop:
         progress.scored_step = progress.step
         if self._ranks.is_first:
             progress.lines = self._folder.add_metrics(record)
-        self._save_last()
+        self._save()
         log.info(epoch_line(record, is_best))
-        if trainer.epoch_loss > _RUNAWAY * progress.first_loss > 0:
+        if progress.first_loss > 0 and trainer.epoch_loss > _RUNAWAY * progress.first_loss:
             log.warning(
                 f"The train loss has grown from {progress.first_loss:.4g} to {trainer.epoch_loss:.4g}, so "
                 "training is diverging. Lower train.optimizer.lr or set train.clip_norm."
             )
+        # Ranks without a callback take part too, since only the first may have been given one.
+        self._told_to_stop = self._ranks.from_first(lambda: self._call_on_epoch(record))
 
     def _validate(self, valid: Dataset) -> dict[str, Any]:
         result = self._score(valid)
@@ -168,28 +182,31 @@ class Loop:
                 raise NotFinite(f"step {self._progress.step}: valid's {name} is {value}, and {suspect}")
         return result
 
-    def _judge(self, score: float | None) -> bool:
-        """Note a score, and return whether it is the best. Without scores, the latest model is."""
-
-        def beats(record: float | None) -> bool:
-            if score is None or record is None:
-                return True
-            return self._monitor.beats(score, record)
-
+    def _record_score(self, score: float | None) -> bool:
+        """Count stalls and note the best. Returns whether this score is the best so far."""
         progress = self._progress
         if not self._trainer.steps_left_in_epoch:
-            if beats(progress.best_whole_score):
+            if self._beats(score, progress.best_whole_score):
                 progress.best_whole_score, progress.stalls = score, 0
             else:
                 progress.stalls += 1
                 progress.cuts += self._options.schedule.cuts_after(progress.stalls)
-        if is_best := beats(progress.best_score):
-            progress.best_score, progress.best_step, progress.best_epoch = (
-                score,
-                progress.step,
-                progress.epoch,
-            )
+        if is_best := self._beats(score, progress.best_score):
+            progress.mark_best(score)
         return is_best
+
+    def _beats(self, score: float | None, best: float | None) -> bool:
+        """Without scores, the latest model is the best."""
+        return score is None or best is None or self._monitor.beats(score, best)
+
+    def _call_on_epoch(self, record: dict[str, Any]) -> bool:
+        """Returns whether the callback ends the run."""
+        try:
+            if self._on_epoch is not None:
+                self._on_epoch(record)
+        except StopIteration:
+            return True
+        return False
 
     def _check_finite(self) -> None:
         try:
@@ -197,31 +214,6 @@ class Loop:
         except NotFinite as error:
             raise NotFinite(f"step {self._progress.step}: {error}") from None
 
-    def _save_last(self) -> None:
+    def _save(self) -> None:
         self._check_finite()
-        if self._ranks.is_first:
-            self._write(self._folder.last, resumable=True)
-        self.saved_step = self._progress.step
-        self._copy_last()
-        self._saved_at = time.monotonic()
-
-    def _copy_last(self) -> None:
-        if not self._ranks.is_first:
-            return
-        step, keep = self._progress.step, self._options.keep
-        if self._progress.best_step == step:
-            self._write(self._folder.best)
-        if keep:
-            self._write(self._folder.at_step(step), resumable=True)
-            self._folder.prune(step, keep)
-
-    def _write(self, path: Path, resumable: bool = False) -> None:
-        trainer, network = self._trainer, self._trainer.network
-        training = dataclasses.asdict(self._progress) | {
-            "monitor": None if self._valid is None else self.monitor,
-            "data": self._data,
-            "statistics": network.statistics,
-        }
-        resume = trainer.resume_tensors() if resumable else {}
-        contents = dump(trainer.config), store_fields(network.fields), trainer.parameters(), training, resume
-        checkpoint.save(path, checkpoint.Checkpoint(*contents))
+        self.saver.save()

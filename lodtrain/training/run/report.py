@@ -23,10 +23,9 @@ def write_report(
     """Mistakes come from valid if there is one, so that looking at them does not spoil test."""
     network, config = trainer.network, trainer.config
     name, dataset = ("test", splits.test) if splits.valid is None else ("valid", splits.valid)
-    monitor = None if splits.valid is None else loop.monitor
     try:
         run = reports.RunSummary(
-            folder.path, dump(config), network, trainer.progress.best_step, monitor, test, name
+            folder.path, dump(config), network, trainer.progress.best_step, loop.monitor, test, name
         )
         if dataset is not None and answering_heads(network):
             loop.restore_best()

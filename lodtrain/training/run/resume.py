@@ -1,68 +1,94 @@
-"""Deciding whether a checkpoint can be continued under a config, and saying what differs if not."""
+"""Continuing from a checkpoint, or saying what in the config or the data forbids it."""
 
 from __future__ import annotations
 
-import dataclasses
 import json
+from collections.abc import Sequence
 from typing import Any
 
+from lodtrain.backends import Backend
 from lodtrain.checkpoint import Checkpoint
 from lodtrain.config import differences, dump, parse
 from lodtrain.data import Splits
 from lodtrain.errors import UserError, log
+from lodtrain.training.distributed.ranks import Ranks
 from lodtrain.training.options import Config
 from lodtrain.training.progress import Progress
+from lodtrain.training.trainer import Trainer
 
-# Files may move, since their content is compared.
-_PLACES = ("data.root", "data.download", "data.train", "data.valid", "data.test")
-_MACHINE = ("device", "threads")
-# The rest of `train` may change. These would make the stored place, slots or scores mean something else.
-_FIXED_IN_TRAIN = (
-    "batch_size",
-    "batch_tokens",
-    "bptt",
-    "monitor",
-    "initializer",
-    "init_from",
-    "freeze",
-    "optimizer.type",
+# An option that neither list covers must stay as it was, or the stored place, slots or scores would mean
+# something else. A name covers the options below it.
+_LOCATIONS = (  # Files may move, since their content is compared or is not read again.
+    "data.root",
+    "data.download",
+    "data.train",
+    "data.valid",
+    "data.test",
+    "train.init_from.path",
+)
+_ADJUSTABLE = (
+    "device",
+    "threads",
+    "train.epochs",
+    "train.max_steps",
+    "train.patience",
+    "train.optimizer",  # except its type, which the slots belong to
+    "train.schedule",
+    "train.clip_norm",
+    "train.accumulate",
+    "train.tf32",
+    "train.checkpoint_every",
+    "train.keep",
+    "train.tensorboard",
 )
 _WAYS_OUT = "Undo that, start again with --overwrite, or choose another --output."
 
 
-def summarise(splits: Splits) -> dict[str, Any]:
-    """What identifies the data that shapes a run. Test does not."""
+def describe_data(splits: Splits) -> dict[str, Any]:
+    """What identifies train and valid. Test is left out, since it does not shape a run."""
     return {
-        name: {"examples": len(it), "rows": int(it.lengths().sum()), "sha256": it.fingerprint()}
-        for name, it in (("train", splits.train), ("valid", splits.valid))
-        if it is not None
+        name: {
+            "examples": len(dataset),
+            "rows": int(dataset.lengths().sum()),
+            "sha256": dataset.fingerprint(),
+        }
+        for name, dataset in (("train", splits.train), ("valid", splits.valid))
+        if dataset is not None
     }
 
 
 def check_config(stored: Checkpoint, config: Config) -> None:
+    """Refuse the changes that a run cannot continue under, and print the others."""
     refused: list[str] = []
     allowed: list[str] = []
     # Parsing fills in the options that were added after the checkpoint was written.
-    for key, was, now in differences(dump(parse(stored.config, Config, str(stored.path))), dump(config)):
+    former = parse(stored.config, Config, str(stored.path))
+    for key, was, now in differences(dump(former), dump(config)):
+        if _only_moves_files(key, was, now):
+            continue
         change = f"{key} was {json.dumps(was)} and is {json.dumps(now)}"
-        if key == "train.init_from.path":
-            continue  # it is not read again, and may have moved
-        if key.startswith("train."):
-            is_fixed = key.removeprefix("train.").startswith(_FIXED_IN_TRAIN)
-            (refused if is_fixed else allowed).append(change)
-        elif key in _MACHINE:
+        if _is_covered(key, _ADJUSTABLE) and key != "train.optimizer.type":
             allowed.append(change)
-        elif not key.startswith(_PLACES) and not (key.endswith(".vectors") and was and now):
+        else:
             refused.append(change)
     _refuse(stored, "config", refused)
     for change in allowed:
         log.info(change)
 
 
+def _only_moves_files(key: str, was: object, now: object) -> bool:
+    keeps_vectors = key.endswith(".vectors") and was is not None and now is not None
+    return keeps_vectors or _is_covered(key, _LOCATIONS)
+
+
+def _is_covered(key: str, names: Sequence[str]) -> bool:
+    return any(key == name or key.startswith(f"{name}.") for name in names)
+
+
 def check_data(stored: Checkpoint, summary: dict[str, Any]) -> None:
     former = stored.training.get("data")
     if not isinstance(former, dict):
-        raise unusable(stored, "it does not describe its data")
+        raise _unusable(stored, "it does not describe its data")
     changes = []
     for name in ("train", "valid"):
         if former.get(name) != summary.get(name):
@@ -72,16 +98,22 @@ def check_data(stored: Checkpoint, summary: dict[str, Any]) -> None:
     _refuse(stored, "data", changes)
 
 
-def stored_progress(stored: Checkpoint) -> Progress:
-    values = {}
-    for name, default in dataclasses.asdict(Progress()).items():
-        values[name] = stored.training.get(name)
-        if not isinstance(values[name], float | None if default is None else type(default)):
-            raise unusable(stored, f"{name!r} is missing from its training state")
-    return Progress(**values)  # type: ignore[arg-type]
+def restore_trainer(
+    stored: Checkpoint, config: Config, splits: Splits, backend: Backend, ranks: Ranks
+) -> Trainer:
+    scope = stored.move_to_scope()
+    names = set(scope)
+    try:
+        trainer = Trainer(config, splits, backend, scope, ranks)
+        if unmatched := names ^ {parameter.name for parameter in trainer.network.parameters()}:
+            raise ValueError(f"only one of it and the model has the parameter {min(unmatched)!r}")
+        trainer.restore(Progress.from_stored(stored.training), stored.resume)
+    except ValueError as error:
+        raise _unusable(stored, error) from None
+    return trainer
 
 
-def unusable(stored: Checkpoint, cause: object) -> UserError:
+def _unusable(stored: Checkpoint, cause: object) -> UserError:
     return UserError(f"cannot be resumed: {cause}. Start again with --overwrite.", stored.path)
 
 
@@ -93,5 +125,5 @@ def _size(split: object) -> str:
 
 def _refuse(stored: Checkpoint, what: str, changes: list[str]) -> None:
     if changes:
-        lines = [f"cannot be resumed, since the {what} has changed:", *(f"  {it}" for it in changes)]
+        lines = [f"cannot be resumed, since the {what} has changed:", *(f"  {change}" for change in changes)]
         raise UserError("\n".join([*lines, _WAYS_OUT]), stored.path)

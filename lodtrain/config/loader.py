@@ -1,10 +1,10 @@
-"""The steps from a config file to options."""
+"""The steps from a config to options."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from lodtrain.config.conversion import convert
 from lodtrain.config.nodes import merge
@@ -14,18 +14,26 @@ from lodtrain.options import Options
 T = TypeVar("T", bound=Options)
 
 
-def load(path: str | Path, overrides: Sequence[str], schema: type[T]) -> T:
-    """Read a YAML file over those it extends, apply `KEY=VALUE` overrides, interpolate, and convert."""
-    # Imported here, so that loading a checkpoint does not wait for YAML and OmegaConf.
+def load(source: str | Path | Mapping[Any, Any], overrides: Sequence[str], schema: type[T]) -> T:
+    """Read a config over the files it extends, apply `KEY=VALUE` overrides, interpolate, and convert.
+
+    `source` is a YAML file's path, a dict or an OmegaConf DictConfig. It is left unchanged.
+    """
+    # These imports are late, so that loading a checkpoint does not wait for YAML and OmegaConf.
     from lodtrain.config.interpolation import interpolate
     from lodtrain.config.reader import Reader
 
     reader = Reader()
     try:
-        tree = reader.read_file(Path(path))
+        if isinstance(source, Mapping):
+            from lodtrain.config.objects import ObjectReader
+
+            tree, folder = reader.extend(ObjectReader(source).read()), Path()
+        else:
+            tree, folder = reader.read_file(Path(source)), Path(source).parent
         for override in reader.read_overrides(overrides):
             tree = merge(tree, override)
-        options = convert(interpolate(tree), schema, Path(path).parent)
+        options = convert(interpolate(tree), schema, folder)
     except UserError as error:
         reader.errors.append(error)
     raise_together(reader.errors)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import final
+from typing import Any, final
 
 from lodtrain.errors import UserError, Where
 
@@ -13,6 +14,10 @@ MAX_VALUES = 20_000
 MAX_DEPTH = 32
 
 OVERRIDE = "<override>"
+# The start of a call such as ${now:%Y}.
+FOREIGN_RESOLVER = re.compile(r"\$\{(?!\s*oc\.env\s*:)[^${}:]*:")
+
+Keys = tuple[str, ...]
 
 
 def from_override(where: Where) -> bool:
@@ -52,6 +57,16 @@ def quote(text: str) -> str:
 
 def dotted(key: str, name: str) -> str:
     return f"{key}.{name}" if key else name
+
+
+def escape(value: Any) -> Any:
+    """Plain data in which every text stands for itself, where `${` would start a reference."""
+    if isinstance(value, dict):
+        return {name: escape(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [escape(entry) for entry in value]
+    # A backslash escapes ${, so the backslashes that already stand before one are doubled.
+    return re.sub(r"(?<!\\)(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def merge(base: Node, over: Node) -> Node:

@@ -23,6 +23,7 @@ from lodtrain.config.nodes import (
 )
 from lodtrain.errors import UserError, Where
 from lodtrain.files import Source, read_lines
+from lodtrain.files.places import expand_home
 
 _TAG = "tag:yaml.org,2002:"
 _PLAIN_TAGS = {_TAG + name for name in "null bool int float str timestamp value merge seq map".split()}  # noqa: SIM905
@@ -45,10 +46,14 @@ class Reader:
         tree = self._node(document, where._replace(line=document.start_mark.line + 1), path.parent)
         if not isinstance(tree.value, dict):
             raise UserError(f"expected a config of 'key: value' lines, got {tree}.", tree.where)
+        return self.extend(tree, (*extended_by, path))
+
+    def extend(self, tree: Node, chain: tuple[Path, ...] = ()) -> Node:
+        """A config, merged over the file that it extends. `chain` lists the files that led to it."""
+        assert isinstance(tree.value, dict)
         extends = tree.value.pop("extends", None)
         if extends is None or extends.value is None:
             return tree
-        chain = (*extended_by, path)
         return replace(merge(self.read_file(_base_file(extends, chain), chain), tree), where=tree.where)
 
     def read_overrides(self, overrides: Sequence[str]) -> Iterator[Node]:
@@ -163,9 +168,11 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, where: Where) -> UserE
 
 def _base_file(extends: Node, chain: tuple[Path, ...]) -> Path:
     where = extends.at("extends")
+    if extends.error:
+        raise extends.error
     if not isinstance(extends.value, str):
         raise UserError(f"expected the path of one file, got {extends}.", where)
-    base = chain[-1].parent / os.path.expanduser(extends.value)  # noqa: PTH111 (Path's raises on ~name)
+    base = (extends.folder or Path()) / expand_home(extends.value)
     if not os.path.isfile(base):  # noqa: PTH113 (Path's raises on a long name)
         raise UserError(f"there is no file {base}. The path is relative to the file that says it.", where)
     if base.resolve() in [path.resolve() for path in chain]:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from lodtrain.config.conversion import convert
-from lodtrain.config.nodes import Node, check_depth, dotted
+from lodtrain.config.nodes import Node, check_depth, dotted, escape
 from lodtrain.config.scalars import needs_quotes
 from lodtrain.errors import Where
 from lodtrain.options import Choice, Options, declarations
@@ -61,17 +60,8 @@ def to_yaml(options: Options) -> str:
 
     Dumper.add_representer(str, represent_text)
     return yaml.dump(
-        _escape(dump(options)), Dumper=Dumper, sort_keys=False, allow_unicode=True, width=math.inf
+        escape(dump(options)), Dumper=Dumper, sort_keys=False, allow_unicode=True, width=math.inf
     )
-
-
-def _escape(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {name: _escape(it) for name, it in value.items()}
-    if isinstance(value, list):
-        return [_escape(it) for it in value]
-    # A backslash escapes ${, so the backslashes that already stand before one are doubled.
-    return re.sub(r"(?<!\\)(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
 
 
 def differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:

@@ -10,6 +10,7 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import checkpoint, layers
+from lodtrain.interop.weights.combined import named_by_file
 
 SAVED = Path(__file__).parent / "paddle-checkpoints"
 CONFIG = """
@@ -249,3 +250,13 @@ def test_wrong_options(imported):
         assert complaint in imported("gru", "persistables", *options, status=2)
     Path("tags.txt").write_text("X\nX\nY")
     assert "'X' is listed twice" in imported("gru", "persistables", status=2)
+
+
+def test_names_that_fit_two_optimisers_in_different_ways_are_refused(call):
+    """Adagrad's state sorts before w_out, and momentum's after it."""
+    Path("names.txt").write_text("w\nw_out\n")
+    records = [np.full((2, 2), float(place)) for place in range(4)]
+    with pytest.raises(lt.UserError, match="more than one optimiser"):
+        named_by_file(records, Path("names.txt"), Path("params"))
+    Path("names.txt").write_text("w\nw_out\nw_moment_0\nw_out_moment_0\n")
+    assert named_by_file(records, Path("names.txt"), Path("params"))["w_out"] is records[2]

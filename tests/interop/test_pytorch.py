@@ -96,3 +96,31 @@ def test_ctc_keeps_its_blank_last_and_a_label_table_gains_a_row(imported):
     imported(m, model + "\n  out: {type: language_model, input: [embed, kind], target: text}", tags="label")
     got = lt.load("m.safetensors").predict([{"tags": it} for it in ("X", "Y", "new")], layer="kind")
     np.testing.assert_allclose([it["kind"] for it in got], [*m.kind.weight.tolist(), [0] * 3])
+
+
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_activations_that_pytorch_lacks_are_refused(cell, imported):
+    form = [f"model.encoder.{option}" for option in (*PYTORCH_FORM[cell], "activation=relu")]
+    printed = imported(tagger(cell), TAGGER % cell, *form, "--rename", "rnn.*=encoder.*", status=2)
+    assert "Remove gate_activation and activation" in printed
+
+
+def test_one_token_as_unknown_and_boundary_is_predicted_once(imported):
+    m = nn.ModuleDict({"embed": nn.Embedding(5, 4), "out": nn.Linear(4, 5)})
+    model = "\n  out: {type: language_model, target: text}"
+    imported(m, model, "--unknown", "<eos>")
+    logs = m.out(m.embed(torch.tensor([3, *IDS]))).log_softmax(-1)
+    got = lt.load("m.safetensors").predict([TEXT])[0]["out"]["log_probability"]
+    assert got == pytest.approx(logs[range(6), [*IDS, 3]].sum().item(), abs=1e-5)
+    without_bias = ["--unknown", "<eos>", "model.out.bias_attr=false", "--ignore", "out.bias"]
+    assert "cannot rule out a token" in imported(m, model, *without_bias, status=2)
+
+
+def test_a_buffer_of_bytes_can_be_ignored(imported, call):
+    m = nn.ModuleDict({"embed": nn.Embedding(5, 4), "out": nn.Linear(4, 2)})
+    imported(m, "\n  out: {type: classifier, target: tags}")
+    save_file(m.state_dict() | {"mask": torch.ones(3, dtype=torch.uint8)}, "masked.safetensors")
+    files = ["--vocabulary", "text=words.txt", "--vocabulary", "tags=tags.txt"]
+    command = ["import", "masked.safetensors", "--config", "job.yaml", "--output", "m.safetensors", *files]
+    assert "'mask' [3] matches no parameter" in call(*command, status=2)
+    call(*command, "--ignore", "mask")

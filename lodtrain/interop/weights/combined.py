@@ -12,21 +12,28 @@ from lodtrain.files import Source, read_lines
 from lodtrain.interop.weights.recipes import Shape
 from lodtrain.lod import Array
 
-Shapes: TypeAlias = Mapping[str, Shape | None]  # None fits any
+Shapes: TypeAlias = Mapping[str, Shape | None]  # None fits any shape
 
 # What save_persistables adds for each parameter under SGD, momentum, Adagrad and Adam.
 _SLOTS = ((), ("velocity",), ("moment",), ("moment1", "moment2", "beta1_pow_acc", "beta2_pow_acc"))
 
 
 def named_by_file(records: Sequence[Array], names: Path, source: Path) -> dict[str, Array]:
-    listed = dict.fromkeys(filter(None, map(str.strip, read_lines(Source(names)))))
-    if fits := _fits(records, listed):
-        return fits[0]
-    raise UserError(
-        f"its {len(records)} records are not the {len(listed)} variables of {names}, with or without an "
-        f"optimiser's state. List every variable that was saved. The shapes are {_shapes(records)}.",
-        source,
-    )
+    listed = dict.fromkeys(line.strip() for line in read_lines(Source(names)) if line.strip())
+    fits = _fits(records, listed)
+    if not fits:
+        raise UserError(
+            f"its {len(records)} records are not the {len(listed)} variables of {names}, with or without an "
+            f"optimiser's state. List every variable that was saved. The shapes are {_shapes(records)}.",
+            source,
+        )
+    if len({_assignment(tensors, listed) for tensors in fits}) > 1:
+        raise UserError(
+            f"its records fit {names} with the state of more than one optimiser, and in different orders. "
+            f"List that state too, as in {next(iter(listed))}_velocity_0.",
+            source,
+        )
+    return fits[0]
 
 
 def named_by_shape(
@@ -40,7 +47,7 @@ def named_by_shape(
     for choice in product(*namings):
         shapes = {name: shape for kind in choice for name, shape in kind.items()}
         for tensors in _fits(records, shapes):
-            found.setdefault(tuple(id(tensors[name]) for name in shapes), tensors)
+            found.setdefault(_assignment(tensors, shapes), tensors)
     if len(found) == 1:
         log.warning(f"{source} stores no names, so they are taken from the shapes. --names sets them.")
         return next(iter(found.values()))
@@ -50,6 +57,11 @@ def named_by_shape(
         f"Check the config's sizes, or list the names with --names. The shapes are {_shapes(records)}.",
         source,
     )
+
+
+def _assignment(tensors: Mapping[str, Array], names: Iterable[str]) -> tuple[int, ...]:
+    """Which record each of the names got."""
+    return tuple(id(tensors[name]) for name in names)
 
 
 def _fits(records: Sequence[Array], shapes: Shapes) -> list[dict[str, Array]]:
@@ -62,11 +74,12 @@ def _fits(records: Sequence[Array], shapes: Shapes) -> list[dict[str, Array]]:
             continue
         tensors = dict(zip(names, records, strict=True))
         wanted = dict.fromkeys(rate, (1,)) | dict(shapes)
-        wanted |= {it: (1,) if "_pow_acc_" in it else tensors[owner].shape for it, owner in owners.items()}
+        for name, owner in owners.items():
+            wanted[name] = (1,) if "_pow_acc_" in name else tensors[owner].shape
         if all(shape in (None, tensors[name].shape) for name, shape in wanted.items()):
             fits.append(tensors)
     return fits
 
 
 def _shapes(records: Iterable[Array]) -> str:
-    return ", ".join(str(list(it.shape)) for it in records)
+    return ", ".join(str(list(record.shape)) for record in records)

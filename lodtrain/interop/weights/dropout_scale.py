@@ -5,7 +5,7 @@ The factor follows the output's columns from op to op, into the rows of the weig
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -40,21 +40,31 @@ def row_factors(block: Block) -> dict[str, Array]:
         op, output = node.op, node.outputs[0]
         makers.update(dict.fromkeys(node.outputs, node))
         if isinstance(op, Linear | RnnLayer):
-            for weight, start, factors in _readers(op, node, columns):
-                weight = (makers[weight].inputs[0] if weight in makers else None) or weight
+            for weight, start, factors in _weights_reading(op, node, columns):
+                if weight in makers:  # WeightDropout stands between the parameter and the layer
+                    weight = makers[weight].inputs[0] or weight
+                # NaN marks the rows that no layer has read yet.
                 part = rows.setdefault(weight, np.full(weight.shape[0], np.nan))[start : start + len(factors)]
-                if not (np.isnan(part) | (part == factors)).all():  # it is shared with another layer
+                if not (
+                    np.isnan(part) | (part == factors)
+                ).all():  # a layer that shares them needs other factors
                     raise layer_error(block, node, _REFUSAL)
                 part[:] = factors
         elif isinstance(op, Dropout) and _follows_own_gru(op, makers.get(node.inputs[0])):
             columns[output] = np.full(output.width, 1 - op.probability)
         elif not isinstance(op, WeightDropout) and not columns.keys().isdisjoint(node.inputs):
-            passed = _passed_on(node, [columns.get(it, np.ones(it.width)) for it in node.inputs if it])
+            passed = _output_factors(node, _input_factors(node.inputs, columns))
             if passed is None:
                 raise layer_error(block, node, _REFUSAL)
             if (passed != 1).any():
                 columns[output] = passed
-    return {weight.name: np.nan_to_num(it, nan=1) for weight, it in rows.items() if (it < 1).any()}
+    return {
+        weight.name: np.nan_to_num(factors, nan=1) for weight, factors in rows.items() if (factors < 1).any()
+    }
+
+
+def _input_factors(inputs: Sequence[Variable | None], columns: dict[Variable | None, Array]) -> list[Array]:
+    return [columns.get(variable, np.ones(variable.width)) for variable in inputs if variable]
 
 
 def _follows_own_gru(op: Dropout, maker: Node | None) -> bool:
@@ -63,23 +73,25 @@ def _follows_own_gru(op: Dropout, maker: Node | None) -> bool:
     return isinstance(before, Gru) and before.name.partition("@")[0] == op.name.partition("@")[0]
 
 
-def _readers(
+def _weights_reading(
     op: Linear | RnnLayer, node: Node, columns: dict[Variable | None, Array]
 ) -> Iterator[tuple[Variable, int, Array]]:
     """Each weight, a first row, and the factors on the input's columns that the rows from there multiply."""
-    xs = node.inputs[3:] if isinstance(op, Linear) else node.inputs[:1]
-    factors = [columns.get(x, np.ones(x.width)) for x in xs if x]
     if isinstance(op, RnnLayer):
-        sides = np.split(factors[0], op.directions) if op.separate else factors * 2
+        [whole] = _input_factors(node.inputs[:1], columns)
+        sides = np.split(whole, op.directions) if op.separate else [whole] * op.directions
         for side, slot, weight in rnn_parameters(op, node):
-            if weight and slot[0] == "w":
+            if weight and slot.startswith("w"):
                 yield weight, 0, sides[side]
-    elif weight := node.inputs[0]:
+        return
+    weight, _bias, _addend, *inputs = node.inputs
+    if weight:
+        factors = _input_factors(inputs, columns)
         for start, part in zip(op.starts or accumulate(map(len, factors), initial=0), factors, strict=False):
             yield weight, start, part
 
 
-def _passed_on(node: Node, factors: list[Array]) -> Array | None:
+def _output_factors(node: Node, factors: list[Array]) -> Array | None:
     """The factors on an op's output, if scaling its inputs only scales that."""
     match node.op:
         case Dropout() | Identity() | Broadcast() | SequenceExpand() | SequenceReverse() | SequenceRepeat():

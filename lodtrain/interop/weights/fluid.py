@@ -22,15 +22,22 @@ def default_names(roles: Mapping[Variable, Role]) -> dict[str, str]:
     """What Fluid calls each parameter when no ParamAttr names it: layers of a kind are numbered in order."""
     names, counts = {}, Counter[str]()
     for parameter, role in roles.items():
-        op, layer = role.op, role.kind
-        if isinstance(op, RnnLayer):
-            unit = "BasicLSTMUnit" if isinstance(op, Lstm) else "BasicGRUUnit"
-            layer += f"_{'reverse_' * role.side}layers_{op.depth}/{unit}"
-        counts[layer] += role.slot in ("w", "w_gate") or isinstance(op, TiedLinear)
-        if role.slot != "b_reset":
-            number = int(role.slot.endswith("candidate"))
-            names[parameter.name] = f"{layer}_{counts[layer] - 1}.{role.slot[0]}_{number}"
+        layer = _layer_name(role)
+        # A layer's first parameter is its weight, unless the weight is tied to an earlier one.
+        if role.slot in ("w", "w_gate") or isinstance(role.op, TiedLinear):
+            counts[layer] += 1
+        if role.slot != "b_reset":  # Fluid has no such bias
+            letter, number = role.slot[0], 1 if role.gate == "candidate" else 0
+            names[parameter.name] = f"{layer}_{counts[layer] - 1}.{letter}_{number}"
     return names
+
+
+def _layer_name(role: Role) -> str:
+    if not isinstance(role.op, RnnLayer):
+        return role.layer_type
+    stack = "reverse_layers" if role.side else "layers"
+    unit = "BasicLSTMUnit" if isinstance(role.op, Lstm) else "BasicGRUUnit"
+    return f"{role.layer_type}_{stack}_{role.op.depth}/{unit}"
 
 
 def shared_bias(name: str, role: Role) -> list[str]:

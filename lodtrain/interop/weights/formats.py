@@ -6,6 +6,7 @@ import io
 import math
 import pickle
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, final
 
@@ -16,8 +17,14 @@ from lodtrain.errors import UserError
 from lodtrain.lod import Array
 
 _FLUID_TYPES = {0: "?", 1: "<i2", 2: "<i4", 3: "<i8", 4: "<f2", 5: "<f4", 6: "<f8", 20: "u1", 21: "i1"}
-_SAFETENSORS_TYPES = {"F16": "<f2", "F32": "<f4", "F64": "<f8", "I32": "<i4", "I64": "<i8", "BOOL": "?"}
+_SAFETENSORS_TYPES = {
+    "BOOL": "?",
+    **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
+    **{f"I{8 * size}": f"<i{size}" for size in (1, 2, 4, 8)},
+    **{f"U{8 * size}": f"<u{size}" for size in (1, 2, 4, 8)},
+}
 _FLUID_PROGRAM = "__model__"
+_FLUID_VERSION = bytes(4)  # every record starts with the version 0
 
 
 class Weights(NamedTuple):
@@ -32,11 +39,11 @@ def read_weights(source: Path) -> Weights:
         data = source.read_bytes()
     except OSError as error:
         raise UserError(f"cannot be read: {error.strerror or error}.", error.filename or source) from None
-    if data.startswith(bytes(4)):
+    if data.startswith(_FLUID_VERSION):
         return Weights("Fluid", _records(data, source))
-    if data[4:9] == bytes(4) + b"{":
+    if data[4:9] == bytes(4) + b"{":  # the upper half of the header's length, and its first character
         return Weights("PyTorch", _safetensors(data, source))
-    if data.startswith(b"\x80"):
+    if data.startswith(pickle.PROTO):
         return Weights("Fluid", _pickled(data, source))
     if data.startswith(b"PK\x03\x04"):
         advice = "safetensors.torch.save_file(model.state_dict(), 'model.safetensors')"
@@ -52,7 +59,7 @@ def _folder(folder: Path) -> dict[str, Array]:
         name = path.relative_to(folder).as_posix()
         if path.is_file() and name != _FLUID_PROGRAM and not path.name.startswith("."):
             data = path.read_bytes()
-            if not data.startswith(bytes(4)):
+            if not data.startswith(_FLUID_VERSION):
                 advice = "Name the folder that holds a file for each variable, or one file of weights."
                 raise UserError(f"this is not a Fluid variable. {advice}", path)
             tensors[name], *more = _records(data, path)
@@ -106,7 +113,8 @@ def _descriptor(data: memoryview) -> tuple[np.dtype[Any], list[int]]:
 def _varints(data: memoryview) -> Iterator[int]:
     value = shift = 0
     for byte in data:
-        value, shift = value | (byte & 0x7F) << shift, shift + 7
+        value |= (byte & 0x7F) << shift
+        shift += 7
         if byte < 0x80:
             yield value
             value = shift = 0
@@ -114,12 +122,12 @@ def _varints(data: memoryview) -> Iterator[int]:
 
 def _safetensors(data: bytes, path: Path) -> dict[str, Array]:
     try:
-        # Its NumPy loader refuses BF16.
+        # safetensors.numpy.load would refuse BF16.
         entries = safetensors.deserialize(data)  # type: ignore[no-untyped-call]
     except safetensors.SafetensorError as error:
         raise UserError(f"is truncated or damaged: {error!s:.200}. Copy it again.", path) from None
     tensors = {}
-    for name, entry in sorted(entries, key=lambda it: it[0]):
+    for name, entry in sorted(entries, key=itemgetter(0)):
         if entry["dtype"] == "BF16":  # the upper half of a float32
             flat = (np.frombuffer(entry["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
         elif entry["dtype"] in _SAFETENSORS_TYPES:
@@ -131,7 +139,7 @@ def _safetensors(data: bytes, path: Path) -> dict[str, Array]:
 
 
 @final
-class _Noted:
+class _Placeholder:
     """Stands in for NumPy's array and dtype, so that a pickle runs none of their code."""
 
     def __init__(self, *arguments: Any) -> None:
@@ -142,11 +150,12 @@ class _Noted:
 
     def array(self) -> Array:
         _, shape, dtype, by_columns, data = self.state
-        kind = np.dtype(dtype.state[1] + dtype.arguments[0])
-        if kind.kind not in "biuf":
-            raise ValueError(f"it holds an array of {kind}")
+        byte_order, code = dtype.state[1], dtype.arguments[0]
+        element = np.dtype(byte_order + code)
+        if element.kind not in "biuf":
+            raise ValueError(f"it holds an array of {element}")
         data = data.encode("latin1") if isinstance(data, str) else data
-        return np.frombuffer(data, kind).reshape(shape, order="F" if by_columns else "C")
+        return np.frombuffer(data, element).reshape(shape, order="F" if by_columns else "C")
 
 
 @final
@@ -154,7 +163,7 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         written = f"{module}.{name}".replace("._core.", ".core.")
         if written in ("numpy.core.multiarray._reconstruct", "numpy.ndarray", "numpy.dtype"):
-            return lambda *arguments: _Noted(*arguments)
+            return lambda *arguments: _Placeholder(*arguments)
         if written == "_codecs.encode":  # how protocol 2 writes bytes
             return lambda text, encoding: str.encode(text, "latin1")
         raise ValueError(f"it refers to {written!r}, and only arrays are admitted")
@@ -163,8 +172,10 @@ class _Unpickler(pickle.Unpickler):
 def _pickled(data: bytes, path: Path) -> dict[str, Array]:
     try:
         stored = _Unpickler(io.BytesIO(data), encoding="latin1").load()
-        if not isinstance(stored, dict) or not all(isinstance(it, _Noted) for it in stored.values()):
+        if not isinstance(stored, dict) or not all(
+            isinstance(value, _Placeholder) for value in stored.values()
+        ):
             raise ValueError("it holds something other than arrays by name")
-        return {str(name): it.array() for name, it in stored.items()}
+        return {str(name): value.array() for name, value in stored.items()}
     except Exception as error:  # a damaged pickle can raise anything
         raise UserError(f"this is not a usable .pdparams file: {error!s:.200}.", path) from None

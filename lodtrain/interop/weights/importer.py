@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import final
 
@@ -65,35 +64,31 @@ class _Matcher:
     def namings(self) -> list[list[dict[str, Shape]]]:
         """For each kind of layer, its parameters' shapes under Fluid's default names, and under their own."""
         raise_together(self._objections())
-        kinds: dict[str, list[dict[str, Shape]]] = {}
-        for it in self._network.parameters():
-            default, own = kinds.setdefault(self._roles[it].kind if it in self._roles else "", [{}, {}])
-            default[self._defaults.get(it.name, it.name)] = own[it.name] = self._shape(it)
-        return list(kinds.values())
+        by_type: dict[str, list[dict[str, Shape]]] = {}
+        for parameter in self._network.parameters():
+            role, shape = self._roles.get(parameter), self._shape(parameter)
+            default, own = by_type.setdefault(role.layer_type if role else "", [{}, {}])
+            default[self._defaults.get(parameter.name, parameter.name)] = shape
+            own[parameter.name] = shape
+        return list(by_type.values())
 
     def match(
         self, tensors: Mapping[str, Array], renames: Mapping[str, str], ignore: Sequence[str]
     ) -> tuple[dict[str, Array], dict[str, list[str]]]:
+        """Each parameter's values, and the source's names of the tensors that made it."""
         self._errors += self._objections()
-        written = self._renamed(list(tensors), renames, ignore)
+        source_names = self._renamed(list(tensors), renames, ignore)
         parameters, origins = {}, {}
         for parameter in self._network.parameters():
-            recipes = self._recipes(parameter)
-            recipe = next((it for it in recipes if not written.keys().isdisjoint(it.parts)), None)
-            found = {name: written[name] for name in recipe.parts if name in written} if recipe else {}
-            origins[parameter.name] = list(found.values())
-            if recipe is None or len(found) < len(recipe.parts):
-                wanted = " or ".join(" and ".join(map(repr, it.parts)) for it in recipes)
-                self._complain(
-                    f"{parameter.name} {list(self._shape(parameter))} is missing: it needs {wanted}."
-                )
-            elif all([self._fits(parameter, it, tensors[it], recipe.parts[k]) for k, it in found.items()]):  # noqa: C419
-                array = recipe.make(*(tensors[it] for it in found.values()))
-                for renumbering in self._renumberings.get(parameter.name, ()):
-                    array = renumbering.apply(array)
-                parameters[parameter.name] = array.astype(np.float32)
-        used = {name for found in origins.values() for name in found}
-        self._report_unused({name: tensors[name].shape for name in written.values() if name not in used})
+            recipe = self._choose_recipe(parameter, source_names)
+            names = [source_names[part] for part in recipe.parts if part in source_names]
+            origins[parameter.name] = names
+            if len(names) < len(recipe.parts):
+                self._report_missing(parameter)
+            elif self._check_parts(parameter, recipe, names, tensors):
+                parameters[parameter.name] = self._make(parameter, recipe, [tensors[name] for name in names])
+        used = {name for names in origins.values() for name in names}
+        self._report_unused({name: tensors[name].shape for name in source_names.values() if name not in used})
         factors = self._row_factors()
         raise_together(self._errors)
         for name, rows in factors.items():
@@ -101,6 +96,22 @@ class _Matcher:
         if factors:
             log.info(f"Folded the GRU's factor of 1 - dropout_prob into {', '.join(factors)}.")
         return parameters, origins
+
+    def _choose_recipe(self, parameter: Variable, available: Container[str]) -> Recipe:
+        """The first recipe of which the source has a part, or else the first of all."""
+        recipes = self._recipes(parameter)
+        begun = (recipe for recipe in recipes if any(part in available for part in recipe.parts))
+        return next(begun, recipes[0])
+
+    def _make(self, parameter: Variable, recipe: Recipe, parts: list[Array]) -> Array:
+        array = recipe.make(*parts)
+        for renumbering in self._renumberings.get(parameter.name, ()):
+            array = renumbering.apply(array)
+        return array.astype(np.float32)
+
+    def _report_missing(self, parameter: Variable) -> None:
+        wanted = " or ".join(" and ".join(map(repr, recipe.parts)) for recipe in self._recipes(parameter))
+        self._complain(f"{parameter.name} {list(self._shape(parameter))} is missing: it needs {wanted}.")
 
     def _complain(self, message: str) -> None:
         self._errors.append(UserError(message, self._source))
@@ -110,10 +121,13 @@ class _Matcher:
             for message in (fluid if self._is_fluid else pytorch).objections(role):
                 yield layer_error(self._network.block, role.node, message)
         for parameter, role in self._roles.items():
-            adds = any((it.places < 0).any() for it in self._renumberings.get(parameter.name, ()))
-            if adds and role.kind == "fc" and role.node.inputs[1] is None:
+            changes = self._renumberings.get(parameter.name, ())
+            needs_bias = any(renumbering.unpredictable().any() for renumbering in changes)
+            if needs_bias and role.layer_type == "fc" and role.node.inputs[1] is None:
                 message = "without a bias, this cannot rule out a token that the vocabulary file lacks."
-                yield layer_error(self._network.block, role.node, f"{message} Give --unknown and --boundary.")
+                yield layer_error(
+                    self._network.block, role.node, f"{message} Give --unknown and --boundary a token each."
+                )
 
     def _row_factors(self) -> dict[str, Array]:
         try:
@@ -123,9 +137,11 @@ class _Matcher:
             return {}
 
     def _shape(self, parameter: Variable) -> Shape:
-        """With the source's vocabularies."""
-        changes = self._renumberings.get(parameter.name, ())
-        return reduce(lambda shape, it: it.source_shape(shape), changes, parameter.shape)
+        """The parameter's shape under the source's vocabularies."""
+        shape = parameter.shape
+        for renumbering in self._renumberings.get(parameter.name, ()):
+            shape = renumbering.source_shape(shape)
+        return shape
 
     def _recipes(self, parameter: Variable) -> list[Recipe]:
         """Under its own name, a parameter is taken in lodtrain's layout, which is also Fluid's."""
@@ -136,16 +152,20 @@ class _Matcher:
         if not self._is_fluid:
             return [pytorch.recipe(name, shape, role), own]
         others = [self._defaults.get(name), *fluid.shared_bias(name, role)]
-        return [own, *(Recipe({it: shape}) for it in others if it and it != name)]
+        return [own, *(Recipe({other: shape}) for other in others if other and other != name)]
 
-    def _fits(self, parameter: Variable, name: str, array: Array, shape: Shape) -> bool:
-        if array.shape != shape:
-            self._complain(f"{name!r} is {list(array.shape)}, and {parameter.name} needs {list(shape)}.")
-        elif array.dtype.kind != "f" or not (np.abs(array) <= np.finfo(np.float32).max).all():
-            self._complain(f"{name!r} holds values that are not finite floats.")
-        else:
-            return True
-        return False
+    def _check_parts(
+        self, parameter: Variable, recipe: Recipe, names: list[str], tensors: Mapping[str, Array]
+    ) -> bool:
+        """Report each of the named tensors that is unusable, and return whether there is none."""
+        known = len(self._errors)
+        for name, shape in zip(names, recipe.parts.values(), strict=True):
+            array = tensors[name]
+            if array.shape != shape:
+                self._complain(f"{name!r} is {list(array.shape)}, and {parameter.name} needs {list(shape)}.")
+            elif array.dtype.kind != "f" or not (np.abs(array) <= np.finfo(np.float32).max).all():
+                self._complain(f"{name!r} holds values that are not finite floats.")
+        return len(self._errors) == known
 
     def _renamed(self, names: list[str], renames: Mapping[str, str], ignore: Sequence[str]) -> dict[str, str]:
         """The source's names, by the name to match. The first rename that fits a name applies."""
@@ -162,7 +182,8 @@ class _Matcher:
         for name in names:
             if any(match(pattern, name) for pattern in ignore):
                 continue
-            if (other := written.setdefault(target := renamed(name, renames), name)) != name:
+            target = renamed(name, renames)
+            if (other := written.setdefault(target, name)) != name:
                 self._complain(f"{other!r} and {name!r} would both be called {target!r}.")
         return written
 

@@ -7,12 +7,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from lodtrain.backends import Activation
 from lodtrain.interop.weights.recipes import Recipe, Role, Shape
 from lodtrain.lod import Array
 from lodtrain.ops.rnn import Gru, Lstm, RnnLayer
 from lodtrain.ops.sequence import SequenceWindows
 
 _ENDING = re.compile(r"(_[fb]w_[wb]_\d+(_[a-z]+)?|_[wb])$")
+# The blocks of rows that each slot takes. PyTorch stacks i, f, g, o for an LSTM, and r, z, n for a GRU.
+_BLOCKS = {"": (0, 2, 1, 3), "gate": (0, 1), "candidate": (2,), "reset": (2,)}
 
 
 def recipe(name: str, shape: Shape, role: Role) -> Recipe:
@@ -21,11 +24,11 @@ def recipe(name: str, shape: Shape, role: Role) -> Recipe:
         return _rnn(module, shape, role, op)
     if role.slot == "b":
         return Recipe({f"{module}.bias": shape})
-    if role.kind == "fc":
+    if role.layer_type == "fc":
         return Recipe({f"{module}.weight": shape[::-1]}, np.transpose)
     if isinstance(op, SequenceWindows):
         filters = (shape[1], shape[0] // op.size, op.size)
-        return Recipe({f"{module}.weight": filters}, lambda it: it.transpose().reshape(shape))
+        return Recipe({f"{module}.weight": filters}, lambda weight: weight.transpose().reshape(shape))
     return Recipe({f"{module}.weight": shape})
 
 
@@ -36,6 +39,8 @@ def objections(role: Role) -> Iterator[str]:
         return
     if op.separate and op.directions == 2:
         yield "PyTorch feeds each layer both directions of the one below. Set join_directions: true."
+    if (op.gate, op.activation) != (Activation.sigmoid, Activation.tanh):
+        yield "PyTorch's cells use sigmoid and tanh. Remove gate_activation and activation."
     if isinstance(op, Gru) and not op.reset_after:
         yield "PyTorch applies the reset gate after the product. Set reset_after: true."
     if isinstance(op, Lstm) and op.forget_bias and role.node.inputs[-1] is None:
@@ -43,22 +48,21 @@ def objections(role: Role) -> Iterator[str]:
 
 
 def _rnn(module: str, shape: Shape, role: Role, op: RnnLayer) -> Recipe:
-    size, ending = op.size, f"l{op.depth}{'_reverse' * role.side}"
-    # PyTorch stacks i, f, g, o for an LSTM, and r, z, n for a GRU.
-    gates = {"": (0, 2, 1, 3), "gate": (0, 1), "candidate": (2,), "reset": (2,)}[role.slot[2:]]
-    rows = np.concatenate([np.arange(size) + gate * size for gate in gates])
+    size, ending = op.size, f"l{op.depth}_reverse" if role.side else f"l{op.depth}"
+    rows = np.concatenate([np.arange(size) + block * size for block in _BLOCKS[role.gate]])
     height = (4 if isinstance(op, Lstm) else 3) * size
-    if role.slot[0] == "w":
-        widths = {"ih": shape[0] - size, "hh": size}
+    if role.slot.startswith("w"):
         weights: dict[str, Shape] = {
-            f"{module}.weight_{k}_{ending}": (height, it) for k, it in widths.items()
+            f"{module}.weight_ih_{ending}": (height, shape[0] - size),
+            f"{module}.weight_hh_{ending}": (height, size),
         }
         return Recipe(weights, lambda *parts: np.hstack(parts)[rows].T)
 
     def bias(*parts: Array) -> Array:
         total: Array = np.array(parts, np.float64).sum(axis=0)[rows]
-        total[2 * size : 3 * size] -= op.forget_bias if isinstance(op, Lstm) else 0
+        if isinstance(op, Lstm):  # the layer adds forget_bias again at each step
+            total[2 * size : 3 * size] -= op.forget_bias
         return total
 
-    sources = {"b_candidate": ["ih"], "b_reset": ["hh"]}.get(role.slot, ["ih", "hh"])
-    return Recipe({f"{module}.bias_{it}_{ending}": (height,) for it in sources}, bias)
+    sources = {"candidate": ["ih"], "reset": ["hh"]}.get(role.gate, ["ih", "hh"])
+    return Recipe({f"{module}.bias_{source}_{ending}": (height,) for source in sources}, bias)

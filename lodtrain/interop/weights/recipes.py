@@ -31,11 +31,16 @@ class Recipe(NamedTuple):
 class Role(NamedTuple):
     """A parameter's first use. `slot` is w or b, and then _gate, _candidate or _reset for a GRU."""
 
-    kind: str  # Fluid's name for the layer
+    layer_type: str  # Fluid's name for the layer
     slot: str
     node: Node
     op: Op  # the node's; for a convolution, the one that cuts the windows
-    side: int = 0
+    side: int = 0  # 1 in the backward direction
+
+    @property
+    def gate(self) -> str:
+        """The slot without its letter: gate, candidate, reset or nothing."""
+        return self.slot.partition("_")[2]
 
 
 _RNN_SLOTS = {Lstm: ("w", "b"), Gru: ("w_gate", "w_candidate", "b_gate", "b_candidate", "b_reset")}
@@ -43,7 +48,7 @@ _RNN_SLOTS = {Lstm: ("w", "b"), Gru: ("w_gate", "w_candidate", "b_gate", "b_cand
 
 def roles(program: Program) -> dict[Variable, Role]:
     nodes = list(_with_steps(program.nodes))
-    makers: dict[Variable | None, Node] = {it: node for node in nodes for it in node.outputs}
+    makers: dict[Variable | None, Node] = {output: node for node in nodes for output in node.outputs}
     found: dict[Variable, Role] = {}
     for node in nodes:
         for variable, role in _uses(node, makers):
@@ -51,14 +56,15 @@ def roles(program: Program) -> dict[Variable, Role]:
                 variable = maker.inputs[0]
             if variable and variable.is_parameter:
                 found.setdefault(variable, role)
-    return {it: found[it] for it in program.parameters() if it in found}
+    return {parameter: found[parameter] for parameter in program.parameters() if parameter in found}
 
 
 def rnn_parameters(op: RnnLayer, node: Node) -> Iterator[tuple[int, str, Variable | None]]:
-    """Each one's direction, slot and variable."""
+    """The direction, slot and variable of each parameter. They are the node's last inputs."""
     slots = _RNN_SLOTS[type(op)]
     for place, variable in enumerate(node.inputs[-op.directions * len(slots) :]):
-        yield place // len(slots), slots[place % len(slots)], variable
+        side, slot = divmod(place, len(slots))
+        yield side, slots[slot], variable
 
 
 def _with_steps(nodes: Sequence[Node]) -> Iterator[Node]:
@@ -76,12 +82,11 @@ def _uses(node: Node, makers: dict[Variable | None, Node]) -> Iterator[tuple[Var
     elif isinstance(op, Embedding):
         yield inputs[0], Role("embedding", "w", node, op)
     elif isinstance(op, Linear | TiedLinear):
-        maker = makers.get(inputs[-1])
-        kind, op = (
-            ("sequence_conv", maker.op) if maker and isinstance(maker.op, SequenceWindows) else ("fc", op)
-        )
-        yield inputs[0], Role(kind, "w", node, op)
-        yield inputs[1], Role(kind, "b", node, op)
+        layer_type, maker = "fc", makers.get(inputs[-1])
+        if maker and isinstance(maker.op, SequenceWindows):
+            layer_type, op = "sequence_conv", maker.op
+        yield inputs[0], Role(layer_type, "w", node, op)
+        yield inputs[1], Role(layer_type, "b", node, op)
     elif isinstance(op, Arithmetic):
         yield inputs[1], Role("layer_norm", "w" if op.kind == "mul" else "b", node, op)
     elif isinstance(op, CrfLoss):

@@ -32,9 +32,19 @@ class Renumbering(NamedTuple):
     def source_shape(self, shape: Shape) -> Shape:
         return (*shape[: self.axis], int(self.places.max()) + 1, *shape[self.axis + 1 :])
 
+    def unpredictable(self) -> Array:
+        """The entries that must get no probability: those that the source lacks, and a second copy of one."""
+        ruled_out: Array = self.places < 0
+        # If one token is both <unk> and </s>, the latter gets its probability.
+        ruled_out[0] |= self.places[0] in self.places[1:]
+        return ruled_out
+
     def apply(self, array: Array) -> Array:
         moved = array.take(self.places, self.axis)
-        moved.swapaxes(0, self.axis)[self.places < 0] = NEVER if array.ndim == 1 else 0
+        if array.ndim == 1:  # a bias
+            moved[self.unpredictable()] = NEVER
+        else:
+            moved.swapaxes(0, self.axis)[self.places < 0] = 0
         return moved
 
 
@@ -43,7 +53,7 @@ def fields_from(
 ) -> tuple[dict[str, Field], dict[str, Array]]:
     """The fields, and for each file of tokens the place in it of each of the field's ids."""
     declared = config.data.fields
-    owners = [name for name, it in declared.items() if not getattr(it, "vocabulary", None)]
+    owners = [name for name, field in declared.items() if not getattr(field, "vocabulary", None)]
     symbols = [name for name in owners if isinstance(declared[name], SymbolOptions)]
     state, places, listed = {}, {}, set()
     for name, file in files.items():
@@ -74,14 +84,14 @@ def fields_from(
 
 
 def renumberings(network: Network, places: Mapping[str, Array]) -> dict[str, list[Renumbering]]:
-    """By parameter. An axis runs along a vocabulary if it grows when that does."""
+    """The renumberings of each parameter. An axis runs along a vocabulary if it grows when that does."""
     found: dict[str, list[Renumbering]] = {}
     for name, own in places.items():
         vocabulary = network.fields[name].vocabulary
         longer = Vocabulary([*vocabulary, ""])
         fields = {
-            key: replace(it, vocabulary=longer) if it.vocabulary is vocabulary else it
-            for key, it in network.fields.items()
+            key: replace(field, vocabulary=longer) if field.vocabulary is vocabulary else field
+            for key, field in network.fields.items()
         }
         for old, new in zip(network.parameters(), Network(network.config, fields).parameters(), strict=True):
             for axis in np.flatnonzero(np.subtract(new.shape, old.shape)).tolist():
@@ -112,7 +122,7 @@ def _with_specials(
 
 
 def _entries(file: Path) -> list[str]:
-    """From lines, lines with a tab and an id, or a JSON list or mapping to ids."""
+    """A file's entries. It has one a line, with or without a tab and an id, or it is JSON."""
     entries = list(read_lines(Source(file)))
     if file.suffix == ".json":
         entries = _from_json("\n".join(entries), file)
@@ -135,12 +145,13 @@ def _from_json(text: str, file: Path) -> list[str]:
         raise UserError(f"this is not JSON: {error}.", file) from None
     if isinstance(stored, dict):
         stored = _in_order(tuple(stored), tuple(map(str, stored.values()))) or None
-    if not isinstance(stored, list) or not all(isinstance(it, str) for it in stored):
+    if not isinstance(stored, list) or not all(isinstance(entry, str) for entry in stored):
         raise UserError("expected a list of strings, or a mapping from each to its id, from 0 up.", file)
     return stored
 
 
 def _in_order(entries: tuple[str, ...], ids: tuple[str, ...]) -> list[str]:
-    """Nothing, unless the ids are 0, 1, 2 and so on in some order."""
-    by_id, wanted = dict(zip(ids, entries, strict=True)), list(map(str, range(len(ids))))
-    return [by_id[it] for it in wanted] if by_id.keys() == set(wanted) else []
+    """The entries by their ids. The list is empty unless those are 0, 1, 2 and so on, in some order."""
+    by_id = dict(zip(ids, entries, strict=True))
+    wanted = [str(number) for number in range(len(ids))]
+    return [by_id[number] for number in wanted] if by_id.keys() == set(wanted) else []

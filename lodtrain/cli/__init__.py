@@ -24,6 +24,7 @@ from lodtrain.cli.inspect import inspect
 from lodtrain.cli.predict import predict
 from lodtrain.cli.report import report
 from lodtrain.cli.train import train
+from lodtrain.cli.version import show_version
 from lodtrain.errors import UserError, log
 
 __all__ = ["main"]
@@ -45,6 +46,14 @@ __all__ = ["main"]
         export,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.option(
+    "--version",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=show_version,
+    help="Show the version and the kernels in use, and exit.",
 )
 def lodtrain() -> None:
     """Train recurrent networks on sequences of unequal length.
@@ -73,7 +82,7 @@ def _run(arguments: list[str]) -> int:
     try:
         if instruction := os.environ.get(completion.VARIABLE):
             return completion.complete(lodtrain, instruction)
-        # Not Click's own main, which gives status 1 for Ctrl-C and for a closed pipe.
+        # Click's own main is not used, since it gives status 1 for Ctrl-C and for a closed pipe.
         with lodtrain.make_context("lodtrain", arguments) as context:
             lodtrain.invoke(context)
         sys.stdout.flush()

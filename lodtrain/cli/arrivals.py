@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 def as_they_arrive(source: Iterable[T], limit: int) -> Iterator[list[T]]:
     """Lists of 1 to `limit` entries. An error in `source` is raised after the entries before it."""
+    # An entry travels in a tuple, which tells it from an error and from the None that ends the source.
     arrived: Queue[tuple[T] | Exception | None] = Queue(limit)
 
     # Holding stdin keeps Python from closing it at exit, which aborts if this thread is waiting on it.

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from lodtrain.cli.output import as_json
 from lodtrain.errors import UserError
+from lodtrain.strict_json import as_json
 
 
 @click.command()

@@ -7,9 +7,11 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.output import as_json, as_text, table
+from lodtrain.cli.output import as_text, bars, shape_text, table
+from lodtrain.strict_json import as_json
 
 _SHOWN_CLASSES = 12
+_SHOWN_RAREST = 2
 _BAR_WIDTH = 40
 
 
@@ -28,14 +30,7 @@ def check(config: str, overrides: tuple[str, ...], json_wanted: bool) -> None:
 def _sections(report: dict[str, Any]) -> Iterator[str]:
     yield f"{_layers(report['layers'])}\n{report['parameter_count']:,} parameters"
     yield _engine(report)
-    earlier = list(dict.fromkeys(name for it in report["splits"].values() for name in it["overlap"]))
-    yield table(
-        ["split", "examples", "tokens", *(f"also in {name}" for name in earlier)],
-        [
-            [name, it["examples"], it["tokens"], *map(it["overlap"].get, earlier)]
-            for name, it in report["splits"].items()
-        ],
-    )
+    yield _splits(report["splits"])
     for name, field in report["fields"].items():
         yield "\n".join(_field(name, field))
     estimate = report["estimate"]
@@ -47,30 +42,36 @@ def _sections(report: dict[str, Any]) -> Iterator[str]:
     )
 
 
-def _shape(sizes: list[int]) -> str:
-    return " x ".join("rows" if it < 0 else str(it) for it in sizes)
+def _splits(splits: dict[str, Any]) -> str:
+    earlier = list(dict.fromkeys(name for split in splits.values() for name in split["overlap"]))
+    rows = [
+        [name, split["examples"], split["tokens"], *map(split["overlap"].get, earlier)]
+        for name, split in splits.items()
+    ]
+    return table(["split", "examples", "tokens", *(f"also in {name}" for name in earlier)], rows)
 
 
 def _layers(layers: list[dict[str, Any]]) -> str:
     rows: list[list[object]] = []
     for layer in layers:
-        start = [layer["name"], layer["type"], _shape(layer["shape"]), layer["lod_level"]]
-        parameters = [
-            [it["name"] + ("" if it["trainable"] else " (frozen)"), _shape(it["shape"]), it["count"]]
-            for it in layer["parameters"]
-        ]
-        for parameter in parameters or [[""] * 3]:
-            rows.append([*start, *parameter])
-            start = [""] * 4
+        first, *others = list(map(_parameter, layer["parameters"])) or [["", "", ""]]
+        rows.append([layer["name"], layer["type"], shape_text(layer["shape"]), layer["lod_level"], *first])
+        rows += (["", "", "", "", *cells] for cells in others)
     return table(["layer", "type", "output", "LoD level", "parameter", "shape", "count"], rows)
 
 
+def _parameter(parameter: dict[str, Any]) -> list[Any]:
+    name = parameter["name"] if parameter["trainable"] else f"{parameter['name']} (frozen)"
+    return [name, shape_text(parameter["shape"]), parameter["count"]]
+
+
 def _engine(report: dict[str, Any]) -> str:
-    lines = [report["backend"]]
-    for owner in dict.fromkeys(report["kernels"].values()):
-        lines.append(f"{owner} kernels: {', '.join(k for k, it in report['kernels'].items() if it == owner)}")
-    fusions = [f"{it['name']} in {', '.join(it['layers'])}" for it in report["fusions"]]
-    return "\n".join([*lines, f"fusions: {'; '.join(fusions) or 'none'}"])
+    by_provider: dict[str, list[str]] = {}
+    for kernel, provider in report["kernels"].items():
+        by_provider.setdefault(provider, []).append(kernel)
+    kernels = [f"{provider} kernels: {', '.join(names)}" for provider, names in by_provider.items()]
+    fusions = [f"{fusion['name']} in {', '.join(fusion['layers'])}" for fusion in report["fusions"]]
+    return "\n".join([report["backend"], *kernels, f"fusions: {'; '.join(fusions) or 'none'}"])
 
 
 def _field(name: str, field: dict[str, Any]) -> Iterator[str]:
@@ -78,7 +79,8 @@ def _field(name: str, field: dict[str, Any]) -> Iterator[str]:
     unit = "classes" if "classes" in train else "in the vocabulary" if "unknown_rate" in train else "wide"
     yield f"{name}: {field['type']}, {field['size']:,} {unit}"
     if "unknown_rate" in train:
-        yield "unknown tokens: " + ", ".join(f"{key} {it['unknown_rate']:.1%}" for key, it in splits.items())
+        rates = (f"{key} {split['unknown_rate']:.1%}" for key, split in splits.items())
+        yield f"unknown tokens: {', '.join(rates)}"
     if "classes" in train:
         yield from _classes(splits)
     elif "lengths" in train:
@@ -87,13 +89,12 @@ def _field(name: str, field: dict[str, Any]) -> Iterator[str]:
 
 def _lengths(splits: dict[str, Any]) -> Iterator[str]:
     summary = "{min:,} to {max:,}, median {median:g}"
-    yield "lengths: " + "; ".join(f"{key} {summary.format_map(it['lengths'])}" for key, it in splits.items())
-    bins = splits["train"]["lengths"]["histogram"]
-    most = max(it["examples"] for it in bins)
-    rows = [
-        [it["from"], it["to"], it["examples"], "#" * -(-_BAR_WIDTH * it["examples"] // most)] for it in bins
-    ]
-    if len(rows) > 1:
+    ranges = (f"{name} {summary.format_map(split['lengths'])}" for name, split in splits.items())
+    yield f"lengths: {'; '.join(ranges)}"
+    buckets = splits["train"]["lengths"]["histogram"]
+    if len(buckets) > 1:
+        drawn = zip(buckets, bars([bucket["examples"] for bucket in buckets], _BAR_WIDTH), strict=True)
+        rows = [[bucket["from"], bucket["to"], bucket["examples"], bar] for bucket, bar in drawn]
         yield table(["from", "to", "train", ""], rows)
 
 
@@ -102,15 +103,15 @@ def _classes(splits: dict[str, Any]) -> Iterator[str]:
     names, total = list(counts), sum(counts.values())
     hidden = len(names) - _SHOWN_CLASSES
     if hidden > 0:
-        names = names[: _SHOWN_CLASSES - 2] + names[-2:]
+        names = names[: _SHOWN_CLASSES - _SHOWN_RAREST] + names[-_SHOWN_RAREST:]
     rows = [
-        [name, f"{counts[name] / total:6.1%}", *(it["classes"].get(name, 0) for it in splits.values())]
+        [name, f"{counts[name] / total:6.1%}", *(split["classes"].get(name, 0) for split in splits.values())]
         for name in names
     ]
     if hidden > 0:
-        rows.insert(-2, [f"({hidden:,} more)", *[""] * (len(splits) + 1)])
+        rows.insert(-_SHOWN_RAREST, [f"({hidden:,} more)", *[""] * (len(splits) + 1)])
     yield table(["class", " share", *splits], rows)
-    for split, it in splits.items():
-        if missing := it["not_in_train"]:
+    for name, split in splits.items():
+        if missing := split["not_in_train"]:
             shown = ", ".join(map(as_text, missing[:_SHOWN_CLASSES]))
-            yield f"{len(missing):,} in {split} but not in train: {shown}"
+            yield f"{len(missing):,} in {name} but not in train: {shown}"

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.output import as_json, table
+from lodtrain.cli.output import as_text, shape_text, table
+from lodtrain.strict_json import as_json
 
 
 @click.command()
@@ -23,20 +24,19 @@ def diff(a: str, b: str, json_wanted: bool) -> None:
     print(as_json(changes) if json_wanted else "\n\n".join(_sections(changes)))
 
 
-def _shape(sizes: list[int]) -> str:
-    return " x ".join(map(str, sizes))
-
-
 def _sections(changes: dict[str, Any]) -> Iterator[str]:
     yield "A: {a}\nB: {b}".format_map(changes)
     shapes = [
-        *([it["name"], "added", None, _shape(it["shape"])] for it in changes["added"]),
-        *([it["name"], "removed", _shape(it["shape"]), None] for it in changes["removed"]),
-        *([it["name"], "reshaped", _shape(it["a"]), _shape(it["b"])] for it in changes["reshaped"]),
+        *([change["name"], "added", None, shape_text(change["shape"])] for change in changes["added"]),
+        *([change["name"], "removed", shape_text(change["shape"]), None] for change in changes["removed"]),
+        *(
+            [change["name"], "reshaped", shape_text(change["a"]), shape_text(change["b"])]
+            for change in changes["reshaped"]
+        ),
     ]
-    moved = [[*it.values()] for it in changes["parameters"] if it["distance"]]
-    fields = [[*it.values()] for it in changes["fields"]]
-    options = [[it["key"], as_json(it["a"]), as_json(it["b"])] for it in changes["config"]]
+    moved = [list(change.values()) for change in changes["parameters"] if change["distance"]]
+    fields = [list(change.values()) for change in changes["fields"]]
+    options = [[change["key"], as_json(change["a"]), as_json(change["b"])] for change in changes["config"]]
     for header, rows in (
         (["parameter", "change", "A", "B"], shapes),
         (["parameter", "distance", "relative", "largest"], moved),
@@ -45,5 +45,7 @@ def _sections(changes: dict[str, Any]) -> Iterator[str]:
     ):
         if rows:
             yield table(header, rows)
-    if same := [it["name"] for it in changes["parameters"] if not it["distance"]]:
-        yield f"unchanged: {', '.join(same)}" if shapes or moved else "All parameters are equal."
+    if same := [change["name"] for change in changes["parameters"] if not change["distance"]]:
+        yield (
+            f"unchanged: {', '.join(map(as_text, same))}" if shapes or moved else "All parameters are equal."
+        )

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.output import as_json, score_table, table
+from lodtrain.cli.output import score_table, table
+from lodtrain.strict_json import as_json
 
 _MOST_CLASSES = 50
 
@@ -29,10 +30,10 @@ def _sections(result: dict[str, Any]) -> Iterator[str]:
     for head, details in result["details"].items():
         if classes := details.get("classes"):
             keys = ["precision", "recall", "f1", "count"]
-            rows = [[name, *(found[key] for key in keys)] for name, found in classes.items()]
+            rows = [[name, *(scores[key] for key in keys)] for name, scores in classes.items()]
             rest = len(rows) - _MOST_CLASSES
             note = f"\nand {rest:,} rarer classes, which --json lists" if rest > 0 else ""
             yield table([f"{head}: class", *keys], rows[:_MOST_CLASSES]) + note
         if confusions := details.get("confusions"):
-            rows = [[it["true"], it["predicted"], it["count"]] for it in confusions]
+            rows = [[pair["true"], pair["predicted"], pair["count"]] for pair in confusions]
             yield table([f"{head}: true", "mistaken for", "count"], rows)

@@ -58,5 +58,5 @@ def import_(source: Path, overrides: tuple[str, ...], config: Path, output: Path
     if output.resolve() == config.resolve():
         raise UserError("this is the config. Choose another --output.", output)
     origins = import_model(source, load_config(config, overrides), output, **matching)
-    print(table(["parameter", "from"], [[name, " + ".join(it)] for name, it in origins.items()]))
+    print(table(["parameter", "from"], [[name, " + ".join(parts)] for name, parts in origins.items()]))
     print(f"{output}: {len(origins)} parameters")

@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-from lodtrain.cli.output import as_json, table
+from lodtrain.cli.output import bars, shape_text, table
+from lodtrain.lod import Array
+from lodtrain.strict_json import as_json
 
 _STATISTICS = ("count", "mean", "std", "min", "max", "norm", "non_finite")
 _BAR_WIDTH = 50
@@ -54,10 +56,14 @@ def inspect(
     if json_wanted:
         print(as_json(description))
     elif values:
-        for row in array if array.ndim > 1 else array.reshape(-1, 1):
-            print(*row.ravel())
+        _print_rows(stored.parameters[parameters[0]["name"]])
     else:
         print(*_sections(description, whole=not (patterns or histogram)), sep="\n\n")
+
+
+def _print_rows(array: Array) -> None:
+    for row in array if array.ndim > 1 else array.reshape(-1, 1):
+        print(*row.ravel())
 
 
 def _sections(description: dict[str, Any], whole: bool) -> Iterator[str]:
@@ -65,18 +71,18 @@ def _sections(description: dict[str, Any], whole: bool) -> Iterator[str]:
 
     yield "{path}: format {format}, {parameter_count:,} parameters".format_map(description)
     rows = [
-        [it["name"], " x ".join(map(str, it["shape"])), it["dtype"], *(it[key] for key in _STATISTICS)]
-        for it in description["parameters"]
+        [entry["name"], shape_text(entry["shape"]), entry["dtype"], *(entry[key] for key in _STATISTICS)]
+        for entry in description["parameters"]
     ]
     yield table(["parameter", "shape", "dtype", *_STATISTICS], rows)
     for parameter in description["parameters"]:
-        if bins := parameter.get("histogram"):
-            most = max(it["count"] for it in bins)
-            rows = [[*it.values(), "#" * -(-_BAR_WIDTH * it["count"] // most)] for it in bins]
+        if buckets := parameter.get("histogram"):
+            drawn = zip(buckets, bars([bucket["count"] for bucket in buckets], _BAR_WIDTH), strict=True)
+            rows = [[*bucket.values(), bar] for bucket, bar in drawn]
             yield table(["from", "to", "count", parameter["name"]], rows)
     if whole:
         # The statistics hold a count for each token, which would fill the screen.
-        training = {key: it for key, it in description["training"].items() if key != "statistics"}
+        training = {key: value for key, value in description["training"].items() if key != "statistics"}
         for part in (
             {"fields": description["fields"]},
             {"training": training},

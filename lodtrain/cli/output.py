@@ -1,19 +1,10 @@
-"""Results as JSON and as tables."""
+"""Results as text and tables."""
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-
-def as_json(value: Any) -> str:
-    """One line of strict JSON, where a number that is not finite is null."""
-    try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
-    except ValueError:
-        return as_json(json.loads(json.dumps(value), parse_constant=lambda _: None))
 
 
 def as_text(value: object) -> str:
@@ -25,12 +16,22 @@ def as_text(value: object) -> str:
     return text if text.isprintable() else repr(text)  # a label must not steer the terminal
 
 
+def shape_text(sizes: Sequence[int]) -> str:
+    return " x ".join("rows" if size < 0 else str(size) for size in sizes)
+
+
+def bars(counts: Sequence[int], width: int) -> list[str]:
+    """A histogram's bars, of which the longest is `width`. Only a count of 0 gets none."""
+    most = max(counts)
+    return ["#" * math.ceil(width * count / most) for count in counts]
+
+
 def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     """Aligned columns, with numbers to the right."""
     columns = []
     for column in zip(header, *rows, strict=True):
         cells = list(map(as_text, column))
-        align = str.rjust if any(isinstance(it, int | float) for it in column) else str.ljust
+        align = str.rjust if any(isinstance(cell, int | float) for cell in column) else str.ljust
         width = max(map(len, cells))
         columns.append([align(cell, width) for cell in cells])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))

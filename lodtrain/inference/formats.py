@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import io
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias, final
@@ -13,6 +12,7 @@ from lodtrain.data import Example, with_tags
 from lodtrain.errors import UserError
 from lodtrain.inference.predictor import Predictor
 from lodtrain.model.heads.base import Record
+from lodtrain.strict_json import as_json
 
 Writer: TypeAlias = Callable[[Sequence[Example], Sequence[Record]], str]
 
@@ -22,15 +22,8 @@ _NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
 _JOINTS = {"tags": " ", "tokens": " ", "labels": "; "}
 
 
-def _as_json(value: object) -> str:
-    try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
-    except ValueError:  # strict JSON has null for a number that is not finite
-        return _as_json(json.loads(json.dumps(value), parse_constant=lambda _: None))
-
-
 def _jsonl(predictor: Predictor) -> Writer:
-    return lambda examples, records: "".join(_as_json(record) + "\n" for record in records)
+    return lambda examples, records: "".join(as_json(record) + "\n" for record in records)
 
 
 def _conll(predictor: Predictor) -> Writer:
@@ -77,7 +70,7 @@ def _cells(name: str, value: Any, spread: bool) -> Iterator[tuple[str, Any]]:
             yield from _cells(f"{name}.{key}", part, spread)
     elif isinstance(value, list):
         joint = _JOINTS.get(name.rpartition(".")[2]) if all(isinstance(it, str) for it in value) else None
-        yield name, joint.join(value) if joint else _as_json(value)
+        yield name, joint.join(value) if joint else as_json(value)
     else:
         yield name, value
 

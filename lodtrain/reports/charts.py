@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from lodtrain.reports.markup import Markup, number, tag
 
@@ -12,6 +12,8 @@ COLOURS = 8  # as many as the style sheet has
 _WIDTH, _HEIGHT = 340, 210
 _LEFT, _RIGHT, _TOP, _BOTTOM = 46, 324, 10, 174
 _MOST_POINTS, _MOST_DOTS = 400, 50
+
+Scale: TypeAlias = Callable[[float], float]  # from a value to a position
 
 
 class Series(NamedTuple):
@@ -29,38 +31,41 @@ def key(name: str, colour: int) -> Markup:
 
 
 def chart(title: str, series: Sequence[Series], from_zero: bool = False) -> Markup | None:
-    """Nothing, if there is no point to draw."""
-    series = [it for it in series if it.points]
-    if not series:
+    """A figure with axes and a legend, or None if there is no point to draw."""
+    lines = [line for line in series if line.points]
+    if not lines:
         return None
-    steps, values = zip(*(point for it in series for point in it.points), strict=True)
-    low = 0 if from_zero else min(values)
-    across, up = _ticks(0, max(*steps, 4), whole=True), _ticks(low, max(values))
-    x, y = _scale(0, max(*steps, 4), _LEFT, _RIGHT), _scale(up[0], up[-1], _BOTTOM, _TOP)
+    steps, values = zip(*(point for line in lines for point in line.points), strict=True)
+    last_step = max(*steps, 4)
+    x_ticks = _ticks(0, last_step, least_gap=1)
+    y_ticks = _ticks(0 if from_zero else min(values), max(values))
+    x, y = _scale(0, last_step, _LEFT, _RIGHT), _scale(y_ticks[0], y_ticks[-1], _BOTTOM, _TOP)
+    x_ticks = [tick for tick in x_ticks if x(tick) <= _RIGHT + 1]
     drawing = tag(
         "svg",
-        (tag("line.grid", x1=_LEFT, x2=_RIGHT, y1=y(it), y2=y(it)) for it in up),
-        (tag("text.end", _label(it), x=_LEFT - 6, y=y(it) + 4) for it in up),
-        (tag("text.middle", _label(it), x=x(it), y=_BOTTOM + 16) for it in across if x(it) <= _RIGHT + 1),
+        (tag("line.grid", x1=_LEFT, x2=_RIGHT, y1=y(tick), y2=y(tick)) for tick in y_ticks),
+        (tag("text.end", _label(tick), x=_LEFT - 6, y=y(tick) + 4) for tick in y_ticks),
+        (tag("text.middle", _label(tick), x=x(tick), y=_BOTTOM + 16) for tick in x_ticks),
         tag("text.middle", "step", x=(_LEFT + _RIGHT) / 2, y=_HEIGHT - 4),
-        (tag(f"g.c{it.colour % COLOURS}", _line(it, x, y)) for it in series),
+        (tag(f"g.c{line.colour % COLOURS}", _line(line, x, y)) for line in lines),
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
         role="img",
         aria_label=f"{title} by step",
     )
-    keys = [key(it.name, it.colour) for it in series if it.name]
-    return tag("figure.chart", tag("figcaption", tag("b", title), keys), drawing)
+    legend = [key(line.name, line.colour) for line in lines if line.name]
+    return tag("figure.chart", tag("figcaption", tag("b", title), legend), drawing)
 
 
 def traces(*curves: Sequence[float]) -> Markup:
     """A small chart of curves over the same steps, with their range."""
     low, high = min(map(min, curves)), max(map(max, curves))
-    x, y = _scale(0, max(len(curves[0]) - 1, 1), 56, 356), _scale(low, high if high > low else low + 1, 66, 6)
-    lines = (Series("", list(enumerate(it)), colour) for colour, it in enumerate(curves))
+    x = _scale(0, max(len(curves[0]) - 1, 1), 56, 356)
+    y = _scale(low, high if high > low else low + 1, 66, 6)
+    lines = (Series("", list(enumerate(curve)), colour) for colour, curve in enumerate(curves))
     return tag(
         "svg",
-        (tag("text.end", number(it), x=48, y=y(it) + 4) for it in sorted({low, high})),
-        (tag(f"g.c{it.colour}", _line(it, x, y, most_dots=1)) for it in lines),
+        (tag("text.end", number(bound), x=48, y=y(bound) + 4) for bound in sorted({low, high})),
+        (tag(f"g.c{line.colour}", _line(line, x, y, most_dots=1)) for line in lines),
         width=360,
         height=72,
         role="img",
@@ -68,35 +73,40 @@ def traces(*curves: Sequence[float]) -> Markup:
     )
 
 
-def _line(
-    series: Series, x: Callable[[float], float], y: Callable[[float], float], most_dots: int = _MOST_DOTS
-) -> Iterator[Markup]:
-    points, stride = series.points, math.ceil(len(series.points) / _MOST_POINTS)
-    drawn = [
-        it
-        for at, it in enumerate(points, 1)
-        if (at - 1) % stride == 0 or at == len(points) or it[0] == series.marked
-    ]
-    yield tag("polyline", points=" ".join(f"{x(step):.1f},{y(value):.1f}" for step, value in drawn))
-    for step, value in drawn:
+def _line(series: Series, x: Scale, y: Scale, most_dots: int = _MOST_DOTS) -> Iterator[Markup]:
+    points = _thinned(series)
+    yield tag("polyline", points=" ".join(f"{x(step):.1f},{y(value):.1f}" for step, value in points))
+    for step, value in points:
         is_best = step == series.marked
-        if is_best or len(drawn) <= most_dots:
-            hint = tag("title", f"{series.name} step {step:,}: {number(value)}".strip())
-            yield tag("circle" + ".best" * is_best, hint, cx=x(step), cy=y(value), r=4.5 if is_best else 2.5)
+        if is_best or len(points) <= most_dots:
+            tooltip = tag("title", f"{series.name} step {step:,}: {number(value)}".strip())
+            name, radius = ("circle.best", 4.5) if is_best else ("circle", 2.5)
+            yield tag(name, tooltip, cx=x(step), cy=y(value), r=radius)
 
 
-def _scale(low: float, high: float, start: float, end: float) -> Callable[[float], float]:
+def _thinned(series: Series) -> list[tuple[int, float]]:
+    """Evenly spaced points, with the last and the marked one."""
+    stride, last = math.ceil(len(series.points) / _MOST_POINTS), len(series.points) - 1
+    return [
+        (step, value)
+        for index, (step, value) in enumerate(series.points)
+        if index % stride == 0 or index == last or step == series.marked
+    ]
+
+
+def _scale(low: float, high: float, start: float, end: float) -> Scale:
     return lambda value: start + (value - low) / (high - low) * (end - start)
 
 
-def _ticks(low: float, high: float, whole: bool = False) -> list[float]:
+def _ticks(low: float, high: float, least_gap: float = 0) -> list[float]:
     """Round numbers that cover the range."""
-    if high - low <= 1e-6 * abs(high):
+    if high - low <= 1e-6 * abs(high):  # a flat line gets some room on each side
         low, high = (low - abs(low) / 50, high + abs(high) / 50) if high else (0, 1)
-    rough = max((high - low) / 5, whole)
-    power = 10.0 ** math.floor(math.log10(rough))
-    gap = next(power * it for it in (1, 2, 5, 10) if power * it >= rough)
-    return [it * gap for it in range(math.floor(low / gap + 1e-9), math.ceil(high / gap - 1e-9) + 1)]
+    rough_gap = max((high - low) / 5, least_gap)
+    power = 10.0 ** math.floor(math.log10(rough_gap))
+    gap = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough_gap)
+    first, last = math.floor(low / gap + 1e-9), math.ceil(high / gap - 1e-9)
+    return [multiple * gap for multiple in range(first, last + 1)]
 
 
 def _label(value: float) -> str:

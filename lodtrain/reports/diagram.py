@@ -13,7 +13,7 @@ from lodtrain.options import declarations
 from lodtrain.reports.markup import Markup, clipped, tag
 
 _ROW, _BOX, _BOX_WIDTH, _WIDTH = 60, 40, 190, 640
-_PER = ("an example", "a step", "an inner step")
+_ROW_MEANINGS = ("an example", "a step", "an inner step")  # by LoD level
 
 
 class Row(NamedTuple):
@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 
 def rows(network: Network) -> list[Row]:
-    """In the order of building. A field stands just above the first layer that reads it."""
+    """The rows, in the order of building. A field stands just above the first layer that reads it."""
     makers = {output: node for node in network.program.nodes for output in node.outputs}
     fields = {variable: network.fields[name] for name, variable in network.assembly.inputs.items()}
     found: list[Row] = []
@@ -36,13 +36,15 @@ def rows(network: Network) -> list[Row]:
     counted: set[Variable] = set()
     for name, outputs in network.block.built.items():
         head = network.heads.get(name)
+        # Walk back from the layer's outputs until a field or an earlier layer is met.
         waiting, seen, reads = [*outputs.values(), *(head.outputs if head else ())], set(), set()
         while waiting:
             if (variable := waiting.pop()) in seen:
                 continue
             seen.add(variable)
             if variable in fields and variable not in places:
-                field, places[variable] = fields[variable], len(found)
+                places[variable] = len(found)
+                field = fields[variable]
                 size = (
                     f"{len(field.vocabulary):,} in the vocabulary" if field.vocabulary else _output(variable)
                 )
@@ -51,21 +53,30 @@ def rows(network: Network) -> list[Row]:
                 reads.add(places[variable])
             elif variable in makers:
                 waiting += filter(None, makers[variable].inputs)
-        own = {it for it in seen if it.is_parameter} - counted
+        own = {variable for variable in seen if variable.is_parameter} - counted
         counted |= own
-        count = sum(math.prod(it.shape) for it in own)
-        detail = _output(outputs[""]) + f" · {count:,} parameters" * bool(count)
+        count = sum(math.prod(parameter.shape) for parameter in own)
+        detail = _output(outputs[""])
+        if count:
+            detail += f" · {count:,} parameters"
         layer = network.config.model[name]
         kind = f"like {layer.like}" if isinstance(layer, Like) else layer.type_name
         places |= dict.fromkeys(outputs.values(), len(found))
         found.append(
-            Row(name, "head" if head else "layer", kind, detail, _settings(network, name), (*sorted(reads),))
+            Row(
+                name,
+                "head" if head else "layer",
+                kind,
+                detail,
+                _settings(network, name),
+                tuple(sorted(reads)),
+            )
         )
     return found
 
 
 def _output(variable: Variable) -> str:
-    return f"{variable.width:,} wide, one row {_PER[min(variable.lod_level or 0, 2)]}"
+    return f"{variable.width:,} wide, one row {_ROW_MEANINGS[min(variable.lod_level or 0, 2)]}"
 
 
 def _settings(network: Network, name: str) -> str:
@@ -83,11 +94,13 @@ def _settings(network: Network, name: str) -> str:
 
 def diagram(network: Network) -> Markup:
     found = rows(network)
-    left = 2 + max((_reach(at - source) for at, row in enumerate(found) for source in row.reads), default=0)
+    left = 2 + max(
+        (_swing(index - source) for index, row in enumerate(found) for source in row.reads), default=0
+    )
     width, height = left + _WIDTH, _ROW * (len(found) - 1) + _BOX + 2
     drawing = tag(
         "svg.network",
-        (tag("g", _arrows(at, row, left), _box(at, row, left)) for at, row in enumerate(found)),
+        (tag("g", _arrows(index, row, left), _box(index, row, left)) for index, row in enumerate(found)),
         viewBox=f"0 -1 {width} {height}",
         width=width,
         role="img",
@@ -96,16 +109,16 @@ def diagram(network: Network) -> Markup:
     return tag("div.wide", drawing)
 
 
-def _reach(rows_apart: int) -> int:
+def _swing(rows_apart: int) -> int:
     """How far to the left an arrow swings, to pass the rows between its ends."""
     return 0 if rows_apart == 1 else 12 + 8 * min(rows_apart, 12)
 
 
-def _arrows(at: int, row: Row, left: int) -> Iterator[Markup]:
-    top, middle = at * _ROW, left + _BOX_WIDTH // 2
+def _arrows(index: int, row: Row, left: int) -> Iterator[Markup]:
+    top, middle = index * _ROW, left + _BOX_WIDTH // 2
     for source in row.reads:
-        if reach := _reach(at - source):
-            start, end, far = source * _ROW + _BOX - 12, top + 14, left - reach
+        if swing := _swing(index - source):
+            start, end, far = source * _ROW + _BOX - 12, top + 14, left - swing
             line = f"M{left} {start}H{far + 10}q-10 0-10 10V{end - 10}q0 10 10 10H{left - 6}"
             tip = f"M{left} {end}l-7-4v8z"
         else:
@@ -113,8 +126,8 @@ def _arrows(at: int, row: Row, left: int) -> Iterator[Markup]:
         yield from (tag("path.arrow", d=line), tag("path.tip", d=tip))
 
 
-def _box(at: int, row: Row, left: int) -> Iterator[Markup]:
-    top, middle, right = at * _ROW, left + _BOX_WIDTH // 2, left + _BOX_WIDTH + 16
+def _box(index: int, row: Row, left: int) -> Iterator[Markup]:
+    top, middle, right = index * _ROW, left + _BOX_WIDTH // 2, left + _BOX_WIDTH + 16
     yield tag("title", f"{row.name}: {row.kind} {row.settings}")
     yield tag(
         f"rect.{row.role}", x=left, y=top, width=_BOX_WIDTH, height=_BOX, rx=20 if row.role == "field" else 6

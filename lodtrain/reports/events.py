@@ -47,7 +47,9 @@ class Events:
             "train/tokens_per_second": epoch.tokens_per_second,
             **{f"valid/{name}": value for name, value in epoch.valid.items()},
         }
-        values = [{"tag": name, "simple_value": it} for name, it in scalars.items() if it is not None]
+        values = [
+            {"tag": name, "simple_value": value} for name, value in scalars.items() if value is not None
+        ]
         self._append(step=epoch.step, summary={"value": values})
 
     def _append(self, **fields: Any) -> None:

@@ -34,11 +34,14 @@ def _render(content: Content) -> str:
 
 def table(header: Sequence[Content], rows: Sequence[Sequence[Content | float]]) -> Markup:
     """A column that holds a number is aligned to the right."""
-    kinds = [".number" * any(isinstance(row[at], int | float) for row in rows) for at in range(len(header))]
+    numeric = [any(isinstance(row[column], int | float) for row in rows) for column in range(len(header))]
 
-    def line(cell: str, values: Sequence[Content | float]) -> Markup:
-        shown = (number(it) if isinstance(it, int | float) else it for it in values)
-        return tag("tr", (tag(cell + kind, it) for kind, it in zip(kinds, shown, strict=True)))
+    def cell(name: str, value: Content | float, is_numeric: bool) -> Markup:
+        shown = number(value) if isinstance(value, int | float) else value
+        return tag(f"{name}.number" if is_numeric else name, shown)
+
+    def line(name: str, values: Sequence[Content | float]) -> Markup:
+        return tag("tr", (cell(name, *column) for column in zip(values, numeric, strict=True)))
 
     return tag("div.wide", tag("table", line("th", header), (line("td", row) for row in rows)))
 

@@ -31,12 +31,13 @@ class Epoch(NamedTuple):
     @classmethod
     def parse(cls, line: bytes) -> Epoch:
         record = json.loads(line)
+        valid = flat_scores(record["valid"]) if record["valid"] else {}
         speed = record["tokens_per_second"]
         return cls(
             int(record["epoch"]),
             int(record["step"]),
             _finite(record["train_loss"]),
-            flat_scores(record["valid"]) if record["valid"] else {},
+            {name: _finite(score) for name, score in valid.items()},
             _finite(record["lr"]),
             None if speed is None else _finite(speed),
         )
@@ -90,8 +91,6 @@ def _read_epochs(path: Path) -> list[Epoch]:
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         try:
             epochs.append(Epoch.parse(line))
-            for score in epochs[-1].valid.values():
-                _finite(score)
         except (ValueError, LookupError, TypeError, AttributeError, OverflowError):
             raise UserError("this is not a line of metrics. Remove it.", Where(str(path), number)) from None
     return epochs

@@ -11,6 +11,7 @@ import sys
 import termios
 import threading
 from contextlib import suppress
+from importlib import metadata
 
 import pytest
 
@@ -154,7 +155,7 @@ def test_a_closed_pipe_ends_quietly_and_predict_imports_little(home):
     assert all(line.startswith("import time:") for line in lines)
     imported = {line.rpartition("|")[2].strip() for line in lines}
     assert "lodtrain.inference" in imported
-    assert not imported & {"lodtrain.training", "tqdm", "yaml", "omegaconf"}
+    assert not imported & {"lodtrain.training", "tqdm", "yaml", "omegaconf", "importlib.metadata"}
 
 
 def test_arrivals_are_batched_read_only_so_far_ahead_and_errors_come_in_order():
@@ -214,3 +215,10 @@ def test_a_terminal_gets_a_bar_and_no_hash_seed_or_locale_changes_a_bit(home, tm
     os.close(screen)
     assert process.returncode == 0 and b"0/10 [" in shown
     assert tasks.contents(tmp_path) == tasks.contents(home / "moods")
+
+
+def test_version_names_the_release_and_the_kernels(call, monkeypatch):
+    monkeypatch.setenv("LODTRAIN_KERNELS", "numpy")
+    release, kernels = call("--version").splitlines()
+    assert release == f"lodtrain {metadata.version('lodtrain')}"
+    assert kernels.startswith("device cpu, numpy kernels, ")

@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from lodtrain import layers
 from lodtrain.data.fields.options import FieldOptions
+from lodtrain.data.options import FORMATS, DataOptions
 from lodtrain.layers.initializers import Initializer
 from lodtrain.layers.parameters import ParamAttr
 from lodtrain.model import LayerOptions
@@ -178,6 +179,8 @@ def blocks() -> Iterator[str]:
         else:
             yield summary(schema)
             yield table(declarations(schema))
+        if schema is DataOptions:
+            yield "\n".join(f"- `format: {name}`: {escaped(text)}" for name, text in sorted(FORMATS.items()))
     yield "## Python functions"
     yield "Call these inside `program_guard`, as [LoD and the engine](lod.md) shows."
     for name in layers.__all__:

@@ -54,4 +54,4 @@ def split_series(text: str) -> list[str]:
     if ";" in text:
         return text.split(";")
     parts = text.split()
-    return [it.removesuffix(",") for it in parts] if len(parts) != 1 else text.split(",")
+    return [part.removesuffix(",") for part in parts] if len(parts) != 1 else text.split(",")

@@ -41,8 +41,8 @@ class Header:
         if isinstance(column, int) and -self.positional <= column < self.positional:
             return [column % self.positional]
         name = str(column)
-        exact = [index for index, it in enumerate(self.names) if it == name]
-        found = exact or [index for index, it in enumerate(self.names) if folded(it) == folded(name)]
+        exact = [index for index, own in enumerate(self.names) if own == name]
+        found = exact or [index for index, own in enumerate(self.names) if folded(own) == folded(name)]
         # An index that was typed on the command line arrives as text.
         return self.matches(int(name)) if not found and name == column and name.isdecimal() else found
 
@@ -105,7 +105,7 @@ class Example:
     def kept(self, column: Column) -> Any:
         """A cell as plain JSON data. Gathered rows that all agree give their one value."""
         cell = self[column]
-        if isinstance(cell, Steps) and self.rows and all(it == cell[0] for it in cell):
+        if isinstance(cell, Steps) and self.rows and all(step == cell[0] for step in cell):
             return cell[0]
         if isinstance(cell, np.ndarray):
             return np.where(np.isnan(cell), np.array(None), cell).tolist()

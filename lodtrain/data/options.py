@@ -7,15 +7,17 @@ import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from lodtrain.config import from_override
 from lodtrain.data.example import Column, listed
 from lodtrain.data.fields import FieldOptions
+from lodtrain.errors import suggest
 from lodtrain.files.places import cache_home, expand_home
 from lodtrain.options import Count, Options, Share, Size, option
 
-Format: TypeAlias = Literal["csv", "tsv", "jsonl", "text", "conll", "conllu", "ts", "folders", "aligned"]
+# The values of `format`, with a line about each. Readers import this file, so each enters its own here.
+FORMATS: dict[str, str] = {}
 
 SPLITS = ("train", "valid", "test")
 
@@ -61,7 +63,7 @@ class DataOptions(Options):
     )
     test: Share | str | list[str] | Last | None = option("Like valid.", default=None)
     split_seed: Count | None = option("Decides which examples a share holds. Default: seed.", default=None)
-    format: Format | None = option("Default: from the file's extension.", default=None)
+    format: str | None = option("One of the formats below. Default: from the file's extension.", default=None)
     encoding: str | None = option("Default: UTF-8 or UTF-16, else cp1252 with a notice.", default=None)
     header: bool = option("Whether a table names its columns.", default=True)
     delimiter: str | None = option("What separates a table's columns. Default: detected.", default=None)
@@ -89,6 +91,10 @@ class DataOptions(Options):
                 object.__setattr__(self, key, absolute)
 
     @property
+    def first_train_path(self) -> str:
+        return self.train if isinstance(self.train, str) else self.train[0]
+
+    @property
     def gathers_rows(self) -> bool:
         return self.group_by is not None or self.window is not None
 
@@ -102,13 +108,17 @@ class DataOptions(Options):
         self._check_sequences()
 
     def _check_reading(self) -> None:
+        if self.format is not None and self.format not in FORMATS:
+            raise self.error(
+                f"unknown format {self.format!r}. {suggest(self.format, sorted(FORMATS))}", "format"
+            )
         for name, remote in (self.download or {}).items():
             if {"", ".", ".."} & set(name.split("/")) or "\0" in name:
                 raise remote.error("name the file by a path below root, as in train/text.txt")
         for key in (*SPLITS, "group_by"):
             if getattr(self, key) in ([], ""):
                 raise self.error("this is empty. Give it a value, or leave it out", key)
-        shares = (it.last if isinstance(it, Last) else it for it in (self.valid, self.test))
+        shares = (split.last if isinstance(split, Last) else split for split in (self.valid, self.test))
         if sum(share for share in shares if isinstance(share, float)) >= 1:
             raise self.error("valid and test together leave nothing to train on", "valid")
         for key, pattern in (("pattern", self.pattern), ("path_pattern", self.path_pattern)):
@@ -159,7 +169,7 @@ class DataOptions(Options):
 
 def cache_folder(files: Mapping[str, Remote]) -> Path:
     """Named after the files' content, so that configs share it and a changed file gets another."""
-    listing = sorted((name, it.sha256) for name, it in files.items())
+    listing = sorted((name, remote.sha256) for name, remote in files.items())
     return cache_home() / hashlib.sha256(ascii(listing).encode()).hexdigest()[:16]
 
 

@@ -1,10 +1,17 @@
 import io
 import zipfile
+from unittest.mock import patch
 
+import numpy as np
 import pytest
 
 from lodtrain.data import Inputs, load_splits, with_tags
-from lodtrain.errors import UserError
+from lodtrain.data.example import Example, Header
+from lodtrain.data.options import FORMATS
+from lodtrain.data.readers import Reader, describe
+from lodtrain.errors import UserError, Where
+from lodtrain.files import find
+from lodtrain.training import load_config
 from tests.data.helpers import RAW_SERIES, REVIEWS, read
 
 CHUNKS = {"words": {"type": "tokens", "column": 0}, "tags": {"type": "tags", "column": 1}}
@@ -120,3 +127,66 @@ def test_ts_with_gaps_and_timestamps(configure, caplog, case):
 def test_an_option_that_the_format_cannot_use_is_refused(configure):
     with pytest.raises(UserError, match="format conll has no use for this"):
         read(configure({"a.conll": "a O\n"}, CHUNKS, delimiter=";"))
+
+
+def test_a_wrong_format_names_its_place_and_the_nearest(tmp_path):
+    (tmp_path / "c.yaml").write_text("data:\n  train: a\n  format: conl\n  fields: {x: {type: tokens}}\n")
+    with pytest.raises(
+        UserError, match=r"c.yaml:3: data.format: unknown format 'conl'. Did you mean 'conll'"
+    ):
+        load_config(tmp_path / "c.yaml")
+
+
+@pytest.fixture
+def registry():
+    """Forgets the readers that a test declares."""
+    with patch.dict(Reader.by_name), patch.dict(FORMATS):
+        yield
+
+
+def test_a_reader_declared_later_serves_init_train_and_predict(configure, registry):
+    class Arrows(Reader, format="arrows"):
+        extensions = (".arrows",)
+
+        def read(self, file, request):
+            header = Header(["text", "topic"])
+            for where, line in file.lines():
+                yield Example(header, line.split(" -> "), where)
+
+    options = configure({"a.arrows": "a b -> x\nc -> y\n", "new": "b -> ?\n"}, REVIEWS)
+    assert read(options) == {"text": [["a", "b"], ["c"]], "topic": ["x", "y"]}
+    assert read(configure({"b.txt": "d -> z\n"}, REVIEWS, format="arrows"))["topic"] == ["z"]
+    reader, description = describe(find(options.root / "a.arrows"))
+    assert (reader.name, description.columns) == ("arrows", ["text", "topic"])
+    inputs = Inputs(options, {"text": load_splits(options, 1).fields["text"]})
+    assert [example["text"] for example in inputs.read(options.root / "new")] == ["b"]
+
+
+def test_a_binary_format_is_never_read_as_lines(configure, registry):
+    class Npy(Reader, format="npy"):
+        extensions = (".npy",)
+        is_binary = True
+
+        def read(self, file, request):
+            for row in np.load(file.source.path):
+                yield Example(Header(["x"]), [row], Where(str(file.source)))
+
+    packed = io.BytesIO()
+    np.save(packed, [[1.0, 2.0], [3.0, 4.0]])
+    options = configure({"a.npy": packed.getvalue()}, {"x": RAW_SERIES})
+    assert read(options) == {"x": [[1, 2], [3, 4]]}
+    assert describe(find(options.root / "a.npy"))[1].columns == ["x"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "types"),
+    [
+        ("@classLabel true 1 2", {"target": "label"}),
+        ("@classLabel false\n@targetlabel true", {"target": "number"}),
+        ("@classLabel false", {}),
+    ],
+)
+def test_a_ts_header_states_its_target(tmp_path, statement, types):
+    (tmp_path / "a.txt").write_text(f"{statement}\n@data\n1,2:1\n")
+    reader, description = describe(find(tmp_path / "a.txt"))
+    assert (reader.name, description.types) == ("ts", types)

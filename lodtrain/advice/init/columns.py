@@ -13,13 +13,11 @@ import numpy as np
 from lodtrain.data.cells import as_text, split_series, words, written_list
 from lodtrain.data.example import Column, folded
 from lodtrain.data.numbers import NumberReader
+from lodtrain.data.readers.header_rows import TARGET_NAME, TEXT_NAMES
 from lodtrain.lod import Array
 
 Kind: TypeAlias = Literal["useless", "id", "time", "number", "series", "label", "labels", "word", "text"]
 
-TARGET_NAME = re.compile(
-    r"(.*_)?(labels?|targets?|class|y|category|sentiment|intent|topic|outcome|churn(ed)?|rating|score|tags?)"
-)
 _ID_NAME = re.compile(r"(.*_)?(id|uuid|guid|idx|index|key|url)|unnamed.*")
 _TIME_NAME = re.compile(r"(.*_)?(t|ts|time|timestamp|date|datetime|step|day)|.*_at")
 _DATE = re.compile(
@@ -27,19 +25,7 @@ _DATE = re.compile(
     r"([ T,]+\d\d?:[\d:.+Z-]+( ?[ap]m| UTC)?)?",
     re.I,
 )
-_TEXT_NAMES = ("text", "sentence", "review", "message")
 _LISTS = (list, np.ndarray)
-
-
-def is_usual_name(cell: str) -> bool:
-    name = folded(cell)
-    return name in (*_TEXT_NAMES, "id", "time", "date") or (
-        len(name) > 1 and bool(TARGET_NAME.fullmatch(name)) and " " not in cell
-    )
-
-
-def is_number(cell: str) -> bool:
-    return bool(re.search(r"\d", cell)) and _numbers([cell]) is not None
 
 
 def _numbers(cells: list[Any]) -> Array | None:
@@ -141,7 +127,7 @@ class Profile:
         is_named_target = bool(TARGET_NAME.fullmatch(self.name))
         if self._is_sets(is_named_target):
             return "labels"
-        is_few = distinct <= min(count / 10, 100) and self.name not in _TEXT_NAMES
+        is_few = distinct <= min(count / 10, 100) and self.name not in TEXT_NAMES
         is_short = self.lengths.mean() <= (8 if is_few else 3) and not isinstance(self.cells[0], list)
         if is_short and (distinct <= count / 2 or (is_named_target and self.lengths.max() == 1)):
             return "label"

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from statistics import median
 
 from lodtrain.advice.init import fields
-from lodtrain.advice.init.columns import TARGET_NAME, Profile
+from lodtrain.advice.init.columns import Profile
 from lodtrain.advice.init.draft import Draft
+from lodtrain.data.readers.header_rows import TARGET_NAME
 from lodtrain.errors import UserError
 
 _GROUP_NAME = re.compile("user|customer|account|client|patient|session|visitor|device|unit|series|store|shop")

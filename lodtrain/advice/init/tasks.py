@@ -6,9 +6,10 @@ import re
 from collections.abc import Sequence
 
 from lodtrain.advice.init import fields
-from lodtrain.advice.init.columns import TARGET_NAME, Profile
+from lodtrain.advice.init.columns import Profile
 from lodtrain.advice.init.draft import Draft
 from lodtrain.advice.init.long_tables import guess_from_rows
+from lodtrain.data.readers.header_rows import TARGET_NAME
 from lodtrain.errors import UserError
 
 _SEQUENCES = ("text", "word", "series")

@@ -3,30 +3,79 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain, tee
+from itertools import chain
+from typing import final
 
 from lodtrain.data.cells import words
 from lodtrain.data.example import Column, Example, Header, Layout, Steps
-from lodtrain.data.readers.request import Request, check_line_ends
+from lodtrain.data.readers.base import Description, Evidence, File, Reader, Request, check_line_ends
+from lodtrain.data.readers.text import Text
 from lodtrain.errors import UserError, Where, log
-from lodtrain.files import Source, read_lines
+from lodtrain.files import Source
 
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_CONLLU_LINE = re.compile(r"#.*|[\d.-]+(\t[^\t]*){9}")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 _DOCUMENT_START = "-DOCSTART-"
 _LINES_TO_TELL = 8
 
 
-def read_columns(source: Source, request: Request, conllu: bool) -> Iterator[Example]:
-    lines = read_lines(source, request.options.encoding)
-    if request.predicting:
-        lines, ahead = tee(lines)
-        plain = _is_not_conllu(ahead) if conllu else _is_not_conll(ahead, request)
-        del ahead  # or it would hold on to every line
-        if plain:
-            return _read_sentences(source, lines, request)
-    return _read_blocks(source, lines, request, conllu)
+class ColumnFile(Reader):
+    options = ()
+
+    def for_prediction(self, file: File, request: Request) -> Reader:
+        reader = super().for_prediction(file, request)
+        return self if reader.name == Text.name else reader
+
+
+@final
+class Conll(ColumnFile, format="conll"):
+    """A sentence is an example, with a token a line and columns by index."""
+
+    extensions = (".conll",)
+
+    def read(self, file: File, request: Request) -> Iterator[Example]:
+        if request.predicting and _is_not_conll((line for _, line in file.peek()), request):
+            return _read_sentences(file.source, file.text(), request)
+        return _read_blocks(file.source, file.text(), request, conllu=False)
+
+    def recognise(self, file: File, request: Request) -> Evidence:
+        lines = file.sample()
+        width, count = _commonest_width(lines)
+        tokens = [line for line in lines if line.strip() and not line.startswith(_DOCUMENT_START)]
+        blanks = sum(not line.strip() for line in lines)
+        in_blocks = blanks >= 2 and sum(len(words(line)) == width for line in tokens) > count / 2
+        return Evidence.BLOCKS if in_blocks and width > 1 and count > 0.98 * len(tokens) else Evidence.NONE
+
+    def describe(self, file: File, request: Request) -> Description:
+        return Description(list(range(_commonest_width(file.sample())[0])))
+
+
+@final
+class Conllu(ColumnFile, format="conllu"):
+    """A sentence of CoNLL-U is an example."""
+
+    extensions = (".conllu",)
+
+    def read(self, file: File, request: Request) -> Iterator[Example]:
+        if request.predicting and _is_not_conllu(line for _, line in file.peek()):
+            return _read_sentences(file.source, file.text(), request)
+        return _read_blocks(file.source, file.text(), request, conllu=True)
+
+    def recognise(self, file: File, request: Request) -> Evidence:
+        fits = all(_CONLLU_LINE.fullmatch(line) for line in file.sample() if line.strip())
+        return Evidence.CONTENT if fits else Evidence.NONE
+
+    def describe(self, file: File, request: Request) -> Description:
+        return Description(["form", "lemma", "upos", "xpos", "feats", "deprel"])
+
+
+def _commonest_width(lines: Sequence[str]) -> tuple[int, int]:
+    tokens = [line for line in lines if line.strip() and not line.startswith(_DOCUMENT_START)]
+    widths = Counter(len(line.split("\t") if "\t" in line else words(line)) for line in tokens)
+    return widths.most_common(1)[0] if widths else (0, 0)
 
 
 def _is_not_conllu(lines: Iterator[str]) -> bool:

@@ -4,18 +4,52 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import islice
+from typing import Any
 
-from lodtrain.data.example import Example, Header
-from lodtrain.data.readers.request import Request, is_blank
+from lodtrain.data.example import Column, Example, Header
+from lodtrain.data.readers.base import Description, Evidence, File, Request, is_blank
+from lodtrain.data.readers.tables import Table
 from lodtrain.errors import UserError, Where
 
+_OBJECT_START = re.compile(r'\s*\{\s*"')
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
+_SAMPLE_RECORDS = 100
 
 
-def read_jsonl(lines: Iterable[tuple[Where, str]], request: Request) -> Iterator[Example]:
-    for where, line in lines:
+class Jsonl(Table, format="jsonl"):
+    """A JSON object on each line is an example."""
+
+    extensions = (".jsonl", ".ndjson")
+
+    def read(self, file: File, request: Request) -> Iterator[Example]:
+        for where, record in _line_records(file):
+            if isinstance(record, list) and request.options.header:
+                raise UserError("expected one object a line. For arrays, set data.header to false", where)
+            yield from_record(record, where, request)
+
+    def recognise(self, file: File, request: Request) -> Evidence:
+        _, line = next(file.peek(), (None, "")) if request.predicting else (None, file.first_line())
+        return Evidence.CONTENT if _OBJECT_START.match(line) else Evidence.NONE
+
+    def describe(self, file: File, request: Request) -> Description:
+        records = [record for _, record in islice(_line_records(file), _SAMPLE_RECORDS)]
+        if isinstance(records[0], list):
+            return Description(list(range(len(records[0]))), {"header": False})
+        objects = [record for record in records if isinstance(record, dict)]
+        first = objects[0] if objects else {}
+        keys: list[Column] = [key for key in first if all(key in record for record in objects)]
+        if not keys:
+            raise UserError(
+                "its lines have no key in common. Write one object a line, all alike", file.source
+            )
+        return Description(keys)
+
+
+def _line_records(file: File) -> Iterator[tuple[Where, Any]]:
+    for where, line in file.lines():
         if is_blank(line):
             continue
         try:
@@ -27,9 +61,7 @@ def read_jsonl(lines: Iterable[tuple[Where, str]], request: Request) -> Iterator
                 f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
             )
             raise UserError(f"not JSON ({cause}). Write one whole object a line", where) from None
-        if isinstance(record, list) and request.options.header:
-            raise UserError("expected one object a line. For arrays, set data.header to false", where)
-        yield from_record(record, where, request)
+        yield where, record
 
 
 def from_record(record: object, where: Where, request: Request) -> Example:

@@ -24,7 +24,7 @@ from lodtrain.data.blocks import blocks, spilling
 from lodtrain.data.dataset import Dataset, Windows
 from lodtrain.data.fields.base import Field, restore_fields, store_fields
 from lodtrain.data.options import SPLITS, DataOptions
-from lodtrain.data.readers import locate
+from lodtrain.data.readers import from_path, locate
 from lodtrain.errors import UserError, log
 from lodtrain.files import Source, find, write_bytes
 from lodtrain.files.places import cache_home
@@ -117,7 +117,7 @@ def _settings(options: DataOptions, seed: int, sources: Mapping[str, list[Source
     def name(source: Source) -> list[str]:
         path = Path(source.name).absolute()
         below = path.relative_to(options.root) if path.is_relative_to(options.root) else path
-        return [below.as_posix(), path.parent.name if options.format == "folders" else ""]
+        return [below.as_posix(), from_path(options, source)]
 
     return [
         _FORMAT,

@@ -1,0 +1,96 @@
+"""From paths to examples: find the files, read each one, and add columns from its path."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from lodtrain.data.example import Example, Header
+from lodtrain.data.options import DataOptions
+from lodtrain.data.readers.base import File, Reader, Request
+from lodtrain.data.readers.recognition import reader_for
+from lodtrain.errors import UserError, Where, log
+from lodtrain.files import Source, find
+from lodtrain.files.places import expand_home
+
+
+def locate(options: DataOptions, paths: str | list[str]) -> list[Path]:
+    listed = [paths] if isinstance(paths, str) else paths
+    return [Path(path) if path == "-" else options.root / expand_home(path) for path in listed]
+
+
+def read_files(paths: Sequence[Path], request: Request, where: Where | str = "") -> Iterator[Example]:
+    """The examples, or rows, of every file that the paths name. `where` is who named them."""
+    return _noting_no_break_spaces(_read_files(paths, request, where), request)
+
+
+def from_path(options: DataOptions, source: Source) -> str:
+    """What the examples of a file take from the folder that it lies in."""
+    return _arranger(options).from_path(source)
+
+
+def _arranger(options: DataOptions) -> Reader:
+    """Only a format that the config names can give meaning to the way files are arranged."""
+    return Reader() if options.format is None else Reader.by_name[options.format]
+
+
+def _read_files(paths: Sequence[Path], request: Request, where: Where | str) -> Iterator[Example]:
+    options = request.options
+    pattern = re.compile(options.path_pattern) if options.path_pattern else None
+    in_path = Header(list(pattern.groupindex) if pattern else [])
+    in_file = request._replace(columns=[column for column in request.columns if not in_path.matches(column)])
+    for path in paths:
+        for sources in _arranger(options).parts(find(path, where)):
+            file = File(sources[0], options.encoding, sources)
+            examples = reader_for(file, in_file).read(file, in_file)
+            if pattern is not None and (not request.predicting or in_file.columns != request.columns):
+                examples = _with_path_columns(examples, pattern, file.source, options.root)
+            first = next(examples, None)
+            if first is not None:
+                yield first
+                yield from examples
+            elif not request.predicting:
+                raise UserError("this file holds no examples", file.source)
+
+
+def _with_path_columns(
+    examples: Iterator[Example], pattern: re.Pattern[str], source: Source, root: Path
+) -> Iterator[Example]:
+    # The folders above root must not match, or moving the data would change it.
+    path = Path(source.name).absolute()
+    name = path.relative_to(root).as_posix() if path.is_relative_to(root) else source.name
+    match = pattern.search(name)
+    if match is None:
+        raise UserError(f"{name!r} does not match data.path_pattern, {pattern.pattern}", source)
+    added = match.groupdict("")
+    own, header = None, Header([])
+    for example in examples:
+        if example.header is not own:
+            own = example.header
+            names = ["" if column in added else column for column in own.names]
+            header = Header([*names, *added], own.positional, own.decimal)
+        example.header, example.cells = header, [*example.cells[: len(own.names)], *added.values()]
+        yield example
+
+
+def _noting_no_break_spaces(examples: Iterator[Example], request: Request) -> Iterator[Example]:
+    """Text from a web page looks like separate words where it is read as one, so say that once."""
+    columns = [
+        column
+        for name, field in request.options.fields.items()
+        if field.splits_words and not request.options.gathers_rows
+        for column in field.columns(name)
+        if column in request.columns
+    ]
+    for example in examples:
+        for column in columns:
+            if isinstance(cell := example[column], str) and "\xa0" in cell:
+                log.warning(
+                    f"{example.where}: a no-break space (U+00A0) does not end a word, here or further on. "
+                    "If it should, replace it with a space"
+                )
+                yield example
+                yield from examples
+                return
+        yield example

@@ -1,0 +1,96 @@
+"""Which reader a file gets: by the config, by its name, or by its content."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lodtrain.data.options import DataOptions
+from lodtrain.data.readers.base import (
+    Description,
+    Evidence,
+    File,
+    Reader,
+    Request,
+    by_extension,
+    check_line_ends,
+)
+from lodtrain.data.readers.text import Text
+from lodtrain.errors import UserError, Where
+from lodtrain.files import Source
+
+
+def reader_for(file: File, request: Request) -> Reader:
+    options = request.options
+    stated = _stated(options)
+    named, of_train = by_extension(file.source.name), by_extension(options.first_train_path)
+    if request.predicting:
+        return (stated or of_train or named or Text()).for_prediction(file, request)
+    reader = stated or named or of_train
+    if reader is None:
+        advice = f"Set data.format to one of {', '.join(sorted(Reader.by_name))}"
+        raise options.error(f"cannot tell the format of {file.source} from its name. {advice}", "format")
+    _check_options(reader, options)
+    return reader
+
+
+def _stated(options: DataOptions) -> Reader | None:
+    if options.format is not None:
+        return Reader.by_name[options.format]
+    return Text() if options.stream or options.pattern else None
+
+
+def _check_options(reader: Reader, options: DataOptions) -> None:
+    given = {
+        "pattern": bool(options.pattern),
+        "stream": options.stream,
+        "delimiter": options.delimiter is not None,
+        "header": not options.header,
+        "group_by": options.group_by is not None,
+        "order_by": options.order_by is not None,
+    }
+    for key, is_given in given.items():
+        if is_given and key not in reader.options:
+            raise options.error(
+                f"format {reader.name} has no use for this. Remove it, or set data.format", key
+            )
+
+
+def describe(sources: Sequence[Source]) -> tuple[Reader, Description]:
+    """The format and the columns of files that no config speaks of yet."""
+    file = File(sources[0], together=sources)
+    request = Request(DataOptions(train=file.source.name, fields={}), [])
+    reader = _recognise_folder(sources) or _recognise(file, request)
+    return reader, reader.describe(file, request)
+
+
+def _recognise_folder(sources: Sequence[Source]) -> Reader | None:
+    paths = [Path(source.name) for source in sources]
+    is_mixed = len({path.suffix for path in paths}) > 1
+    is_text = by_extension(paths[0].name) in (None, Reader.by_name[Text.name])
+    if len(sources) == 1 or not (is_mixed or is_text):
+        return None
+    for reader in reversed(Reader.by_name.values()):
+        if reader.recognise_folder(sources):
+            return reader
+    if is_mixed:
+        names = ", ".join(path.name for path in paths[:6])
+        raise UserError(f"the files here are of several kinds ({names}). Name one", paths[0].parent)
+    return None
+
+
+def _recognise(file: File, request: Request) -> Reader:
+    """The reader with the best evidence. Of equals, the one declared last."""
+    named = by_extension(file.source.name)
+    if named is not None and named.is_binary:
+        return named
+    if not file.first_line():
+        raise UserError("this file holds no examples", file.source)
+    check_line_ends(file.first_line(), Where(str(file.source), 1))
+
+    def evidence(reader: Reader) -> Evidence:
+        # Files of every format are called .txt.
+        is_named = reader is named and reader.name != Text.name
+        return max(reader.recognise(file, request), Evidence.EXTENSION if is_named else Evidence.NONE)
+
+    return max(reversed(Reader.by_name.values()), key=evidence)

@@ -9,7 +9,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from lodtrain import layers
-from lodtrain.data.fields.options import FieldOptions
+from lodtrain.data.fields import FieldOptions
 from lodtrain.data.options import FORMATS, DataOptions
 from lodtrain.layers.initializers import Initializer
 from lodtrain.layers.parameters import ParamAttr

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,12 +11,13 @@ import numpy as np
 
 from lodtrain.checkpoint.comparison import field_changes
 from lodtrain.checkpoint.contents import Checkpoint
+from lodtrain.checkpoint.network import model_config
 from lodtrain.checkpoint.reader import load
-from lodtrain.config import differences
+from lodtrain.config import differences, dump
 from lodtrain.errors import UserError, log, raise_together
+from lodtrain.options import Options, declarations
 
 _DEFINES_MODEL = ("model", "data.fields")
-_ONLY_IN_TRAINING = re.compile(r"(dropout_prob|word_dropout|label_smoothing|class_weights|vectors|_attr)\b")
 
 
 def average(paths: Sequence[str | Path]) -> Checkpoint:
@@ -43,10 +43,24 @@ def _share_a_start(a: Checkpoint, b: Checkpoint) -> bool:
     return bool(start) and start == other
 
 
+def _only_affects_training(options: object, key: str) -> bool:
+    """Whether the option at a dotted key, or one that holds it, is declared so."""
+    for name in key.split("."):
+        if isinstance(options, Options) and (declared := declarations(type(options)).get(name)):
+            if declared.training_only:
+                return True
+            options = getattr(options, declared.attribute)
+        else:
+            options = options.get(name) if isinstance(options, dict) else None
+    return False
+
+
 def _obstacles(first: Checkpoint, other: Checkpoint) -> Iterator[str]:
     there = f"in {first.path}. Average checkpoints of one model."
-    for key, was, now in differences(first.config, other.config):
-        if key.startswith(_DEFINES_MODEL) and not _ONLY_IN_TRAINING.search(key):
+    # Parsing fills in the options that were added after a checkpoint was written.
+    config = model_config(first)
+    for key, was, now in differences(dump(config), dump(model_config(other))):
+        if key.startswith(_DEFINES_MODEL) and not _only_affects_training(config, key):
             yield f"{key} is {json.dumps(now)}, and {json.dumps(was)} {there}"
     for name, change in field_changes(first, other).items():
         yield f"the field {name!r} was fitted to other data ({change}) than {there}"

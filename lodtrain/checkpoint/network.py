@@ -9,12 +9,14 @@ from lodtrain.errors import UserError, raise_together
 from lodtrain.model import ModelConfig, Network
 
 
+def model_config(stored: Checkpoint) -> ModelConfig:
+    sections = {key: section for key, section in stored.config.items() if key != "train"}
+    return config.parse(sections, ModelConfig, str(stored.path))
+
+
 def rebuild(stored: Checkpoint) -> Network:
     """Its parameters have the names and shapes of the stored ones."""
-    where = str(stored.path)
-    options = config.parse(
-        {key: it for key, it in stored.config.items() if key != "train"}, ModelConfig, where
-    )
+    options, where = model_config(stored), str(stored.path)
     network = Network(options, restore_fields(options.data, stored.fields, where))
     if isinstance(statistics := stored.training.get("statistics"), dict):
         network.statistics = statistics

@@ -13,14 +13,15 @@ with_tags(example, {column: tags})                     # a sentence in its file'
 read_vectors(path, field.vocabulary, width)            # .rows, .found
 """
 
-from lodtrain.data.batches import NEXT, Lanes, plan_batches
-from lodtrain.data.dataset import Batch, Dataset
+from lodtrain.data.batch import Batch
+from lodtrain.data.dataset import Dataset
 from lodtrain.data.example import Example
-from lodtrain.data.fields.base import Field, restore_fields, store_fields
-from lodtrain.data.fields.options import FieldOptions
+from lodtrain.data.fields import Field, FieldOptions
 from lodtrain.data.inputs import Inputs
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers.conll import with_tags
+from lodtrain.data.sampler import NEXT, Lanes, plan_batches
+from lodtrain.data.schema import restore_fields, store_fields
 from lodtrain.data.splits.loader import Splits, load_file, load_split, load_splits
 from lodtrain.data.vectors import read_vectors
 from lodtrain.data.vocabulary import BOUNDARY_ID, UNKNOWN_ID, Vocabulary

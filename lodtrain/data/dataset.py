@@ -5,31 +5,16 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from types import MappingProxyType
 from typing import NamedTuple, final
 
 import numpy as np
 
+from lodtrain.data.batch import Batch
 from lodtrain.data.blocks import blocks
-from lodtrain.data.fields.base import Field, store_fields
-from lodtrain.data.fields.collector import Raw
-from lodtrain.data.fields.options import Labels, Series
-from lodtrain.data.fields.scaler import standardised
+from lodtrain.data.fields import Field, Raw
 from lodtrain.data.options import Window
+from lodtrain.data.schema import store_fields
 from lodtrain.lod import Array, Indices, Level, LoDTensor, flatten, tensor
-
-
-class Batch(NamedTuple):
-    """`feed` holds each field by name, and `examples` the indices in the dataset, which key dropout.
-
-    `unseen[field]` names the ids past a field's classes (see `Field.names`). A multi-hot row has no room
-    for those, so `missed[field]` counts them for each example of a `labels` field.
-    """
-
-    feed: dict[str, LoDTensor]
-    examples: Indices
-    unseen: Mapping[str, Sequence[str]] = MappingProxyType({})
-    missed: Mapping[str, Indices] = MappingProxyType({})
 
 
 class Windows(NamedTuple):
@@ -80,7 +65,7 @@ class Dataset:
     ) -> Dataset:
         tensors, unseen = {}, {}
         for name, field in fields.items():
-            tensors[name], unseen[name] = field.encode(raw[name], whole_examples=window is None)
+            tensors[name], unseen[name] = field.encode(raw[name])
         windows = None
         if window is not None:
             series = next(tensors[name].levels[0] for name, field in fields.items() if field.lod_level)
@@ -100,7 +85,7 @@ class Dataset:
 
     def __getitem__(self, name: str) -> LoDTensor:
         """A field over the whole split. Ids may be int32. With windows this copies every one of them."""
-        if self._windows is None and not isinstance(self.fields[name].options, Labels):
+        if self._windows is None and not self.fields[name].is_multi_hot:
             return self._tensors[name]
         alone = Dataset({name: self.fields[name]}, {name: self._tensors[name]}, {}, self._windows)
         return alone.take(np.arange(len(self))).feed[name]
@@ -126,11 +111,9 @@ class Dataset:
         feed = self._gather(examples)
         missed = {}
         for name, field in self.fields.items():
-            if isinstance(field.options, Labels):
-                feed[name], missed[name] = _multi_hot(feed[name], field.width)
-            elif self._windows and isinstance(field.options, Series) and field.options.scale == "example":
-                rows, levels = feed[name].rows, feed[name].levels
-                feed[name] = tensor(standardised(rows, levels[0]).astype(np.float32), levels)
+            feed[name], left_out = field.finish(feed[name])
+            if left_out is not None:
+                missed[name] = left_out
         return Batch(feed, examples, self.unseen, missed)
 
     def select(self, examples: Indices) -> Dataset:
@@ -190,14 +173,6 @@ def _sharing_levels(tensors: Mapping[str, LoDTensor]) -> dict[str, LoDTensor]:
 
     def shared(level: Level) -> Level:
         known.append(level)
-        return next(it for it in known if it.matches(level))
+        return next(earlier for earlier in known if earlier.matches(level))
 
-    return {name: tensor(it.rows, tuple(map(shared, it.levels))) for name, it in tensors.items()}
-
-
-def _multi_hot(sets: LoDTensor, classes: int) -> tuple[LoDTensor, Indices]:
-    level, ids = sets.levels[0], sets.rows[:, 0]
-    known = ids < classes
-    rows = np.zeros((level.count, classes), np.float32)
-    rows[level.owners[known], ids[known]] = 1
-    return tensor(rows), np.bincount(level.owners[~known], minlength=level.count)
+    return {name: tensor(values.rows, tuple(map(shared, values.levels))) for name, values in tensors.items()}

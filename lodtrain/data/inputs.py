@@ -8,14 +8,15 @@ from typing import final
 
 import numpy as np
 
-from lodtrain.data.dataset import Batch, Dataset
+from lodtrain.data.batch import Batch
+from lodtrain.data.dataset import Dataset
 from lodtrain.data.example import Column, Example
-from lodtrain.data.fields.base import Field
-from lodtrain.data.fields.collector import Collection
+from lodtrain.data.fields import Field
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers import Request, read_files
 from lodtrain.data.readers.groups import gather, structural_columns
 from lodtrain.data.readers.records import from_record
+from lodtrain.data.schema import Collection
 from lodtrain.errors import UserError, Where
 
 
@@ -65,8 +66,7 @@ class Inputs:
     def encode(self, examples: Sequence[Example]) -> Batch:
         """One batch, whose `examples` count from 0."""
         options = {name: field.options for name, field in self._fields.items()}
-        widths = {name: field.width for name, field in self._fields.items()}
-        collection = Collection(options, self._options.decimal, widths)
+        collection = Collection(options, self._options.decimal, self._fields)
         for example in examples:
             collection.add(example, self._cuts)
         return Dataset.encode(self._fields, collection.finish()).take(np.arange(len(examples)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import final
+from typing import Any, final
 
 UNKNOWN, BOUNDARY = "<unk>", "</s>"
 UNKNOWN_ID, BOUNDARY_ID = 0, 1
@@ -20,7 +20,11 @@ class Vocabulary:
     @classmethod
     def of_tokens(cls, counts: Mapping[str, int], min_count: int, max_size: int | None) -> Vocabulary:
         """`<unk>`, `</s>`, then the commonest first."""
-        kept = [it for it, count in counts.items() if count >= min_count and it not in (UNKNOWN, BOUNDARY)]
+        kept = [
+            token
+            for token, count in counts.items()
+            if count >= min_count and token not in (UNKNOWN, BOUNDARY)
+        ]
         kept.sort()
         kept.sort(key=counts.__getitem__, reverse=True)
         return cls([UNKNOWN, BOUNDARY, *kept[:max_size]])
@@ -29,6 +33,9 @@ class Vocabulary:
     def of_classes(cls, names: Iterable[str]) -> Vocabulary:
         """In alphabetical order, with whole numbers first and by value."""
         return cls(sorted(names, key=lambda name: (0, len(name), name) if name.isdecimal() else (1, 0, name)))
+
+    def stored(self) -> dict[str, Any]:
+        return {"vocabulary": self.entries}
 
     @cached_property
     def ids(self) -> dict[str, int]:

@@ -2,9 +2,10 @@
 
 from lodtrain.graph.executor import Executor, Runner
 from lodtrain.graph.gradient import Gradient, Products, SparseRows, dense
-from lodtrain.graph.op import Context, Op, Result, Spec, Uploaded
+from lodtrain.graph.op import Context, Op, Reach, Result, Spec, Uploaded
 from lodtrain.graph.program import (
     Node,
+    Origin,
     Program,
     Variable,
     append_backward,
@@ -20,8 +21,10 @@ __all__ = [
     "Gradient",
     "Node",
     "Op",
+    "Origin",
     "Products",
     "Program",
+    "Reach",
     "Result",
     "Runner",
     "Scope",

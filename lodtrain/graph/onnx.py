@@ -84,6 +84,9 @@ class Graph:
         stored = [numpy_helper.from_array(it, key) for key, it in constants.items() if key in self._read]
         return helper.make_graph(self._nodes, name, self.inputs, self.outputs, stored)
 
+    def as_float(self, name: str) -> str:
+        return self("Cast", name, to=onnx.TensorProto.FLOAT)
+
     def steps(self, x: Padded) -> str:
         """The size of the innermost time axis, as a scalar."""
         return self("Gather", self("Shape", x.name), x.depth)

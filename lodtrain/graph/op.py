@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, dataclass_transform, final
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias, dataclass_transform, final
 
 from lodtrain.backends import Backend
 from lodtrain.graph.gradient import Gradient
@@ -19,6 +19,10 @@ class Spec(NamedTuple):
     dtype: str
     lod_level: int | None  # None where the feed decides
 
+
+# Which rows of an input's innermost sequence an output row depends on: its own, those up to it, or any.
+# A result with one row a sequence counts as standing at the sequence's end.
+Reach: TypeAlias = Literal["row", "past", "whole"]
 
 # backward(needs, *output_gradients) -> a gradient for each input; trailing Nones may be left out.
 # `needs` says which are wanted. An output that nothing depends on has the gradient None.
@@ -67,9 +71,24 @@ class Op:
     registry: ClassVar[list[type[Op]]] = []
 
     @property
+    def reach(self) -> Reach:
+        """Causality and streaming follow from this, so the default is the one that promises nothing."""
+        return "whole"
+
+    @property
+    def reach_note(self) -> str:
+        """Why the op reaches so far, for an error. It completes "this layer ..."."""
+        return ""
+
+    @property
+    def attended(self) -> Collection[int]:
+        """The places of inputs that the op reads as whole sequences, without following their rows."""
+        return ()
+
+    @property
     def rowwise(self) -> bool:
-        """Whether an output row depends only on that row of each input, so that steps can run at once."""
-        return False
+        """Whether the op maps each row to one row, so that a loop's steps can run it at once."""
+        return self.reach == "row"
 
     if TYPE_CHECKING:
 

@@ -74,7 +74,7 @@ class Plan:
     def forward(self, context: Context, values: Values) -> list[Backward | None]:
         """Turn `values` from the sources into the outputs. Returns the trail that `backward` follows."""
         trail = []
-        for (op, inputs, outputs), needs, spent in zip(self.nodes, self._needs, self._spent, strict=True):
+        for (op, inputs, outputs, _), needs, spent in zip(self.nodes, self._needs, self._spent, strict=True):
             results, backward = op.forward(context, *[variable and values[variable] for variable in inputs])
             values.update(zip(outputs, results, strict=True))
             trail.append(backward if True in needs else None)
@@ -85,7 +85,7 @@ class Plan:
     def backward(self, context: Context, trail: list[Backward | None], gradients: Gradients) -> Gradients:
         """Turn the outputs' `gradients` into the wanted ones. Those that nothing reaches are left out."""
         backend = context.backend
-        for (_, inputs, outputs), needs in zip(self.nodes[::-1], self._needs[::-1], strict=True):
+        for (_, inputs, outputs, _), needs in zip(self.nodes[::-1], self._needs[::-1], strict=True):
             backward = trail.pop()
             if backward is None or gradients.keys().isdisjoint(outputs):
                 continue

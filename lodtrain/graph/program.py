@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias, final
 
 import numpy as np
 
+from lodtrain.errors import Where
 from lodtrain.graph.op import Op, Spec
 from lodtrain.lod import Array
 
@@ -51,12 +52,20 @@ class Variable:
         return f"Variable({self.name!r}, shape={self.shape}, dtype={self.dtype}, lod_level={self.lod_level})"
 
 
+class Origin(NamedTuple):
+    """A config's layer: the names from the outermost layer down to it, and where it is written."""
+
+    path: tuple[str, ...] = ()
+    where: Where = Where()
+
+
 class Node(NamedTuple):
     """One use of an op."""
 
     op: Op
     inputs: tuple[Variable | None, ...]
     outputs: tuple[Variable, ...]
+    layer: Origin  # the one that made it
 
 
 @final
@@ -76,6 +85,7 @@ class Program:
         # An int64 for each example, which keys its dropout masks. Without it, the place in the batch does.
         self.example_keys: Variable | None = None
         self.scope_name = ""
+        self.layer = Origin()  # the one being built
         self._name_counts: Counter[str] = Counter()
 
     def parameters(self) -> list[Variable]:
@@ -133,7 +143,7 @@ class Program:
                 raise ValueError(f"{variable.name!r} belongs to another Program")
         kind = type(op).__name__.lower()
         outputs = tuple(self.add_variable(self.unique_name(f"@{kind}"), spec) for spec in op.infer(*inputs))
-        self.nodes.append(Node(op, inputs, outputs))
+        self.nodes.append(Node(op, inputs, outputs, self.layer))
         return outputs
 
 

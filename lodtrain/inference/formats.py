@@ -27,7 +27,9 @@ def _jsonl(predictor: Predictor) -> Writer:
 
 
 def _conll(predictor: Predictor) -> Writer:
-    fields = {name: it.field for name, it in predictor.answers.heads.items() if it.field.kind == "tags"}
+    fields = {
+        name: head.field for name, head in predictor.answers.heads.items() if head.field.options.tags_steps
+    }
     if not fields or predictor.keep or predictor.top_k:
         raise UserError("the conll format holds a tagger's tags, and no kept column, top-k or layer")
     columns = {name: field.options.columns(field.name)[0] for name, field in fields.items()}

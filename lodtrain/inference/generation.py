@@ -9,14 +9,14 @@ from typing import final
 import numpy as np
 
 from lodtrain.backends import Backend
-from lodtrain.data import BOUNDARY_ID, NEXT, UNKNOWN_ID, Batch, Inputs
+from lodtrain.data import BOUNDARY_ID, NEXT, Batch, Inputs
 from lodtrain.errors import UserError
 from lodtrain.graph import Scope
 from lodtrain.lod import Array, Level, tensor
 from lodtrain.model import Network
 from lodtrain.model.forward import Forward
 from lodtrain.model.heads.language_model import LanguageModel
-from lodtrain.model.metrics.base import ranked
+from lodtrain.model.metrics.ranking import ranked
 
 
 @final
@@ -52,7 +52,7 @@ def generate(
     max_tokens: int,
     sampler: Sampler,
 ) -> str:
-    head = next((it for it in network.heads.values() if isinstance(it, LanguageModel)), None)
+    head = next((head for head in network.heads.values() if isinstance(head, LanguageModel)), None)
     if head is None:
         raise UserError("this model has no language_model head, so it cannot generate. Use predict")
     if max_tokens < 0:
@@ -60,10 +60,10 @@ def generate(
     field, stream = head.field, network.config.data.stream
     others = [network.fields[name] for name in sorted(head.lineage.fields - {field.name})]
     # Without a state to carry, each step reads all the text again.
-    carries = not head.lineage.find("uncarried") and not any(it.lod_level for it in others)
-    assembly = network.stepping.assembly if carries else network.assembly
-    scores = assembly.heads[head.name].scores
-    forward = Forward(assembly, backend, [scores])
+    carries = not head.lineage.find("uncarried") and not any(other.lod_level for other in others)
+    reader = network.stepping if carries else network
+    scores = reader.heads[head.name].scores
+    forward = Forward(reader.assembly, backend, [scores])
 
     text, given = _read_prompt(network, head, forward, prompt)
     lines = given.feed[field.name]
@@ -74,18 +74,14 @@ def generate(
         ids = tensor(np.array(pending)[:, None], (Level.from_lengths([len(pending)]),))
         feed = given.feed | {field.name: ids, field.name + NEXT: ids}  # with NEXT, the head shifts nothing
         run = forward(given._replace(feed=feed, examples=np.arange(1)), scope, state)
-        last = run.host(scores).rows[-1].copy()
-        if head.statistics and not head.statistics[UNKNOWN_ID]:
-            last[UNKNOWN_ID] = -np.inf
-        token = sampler(last)
+        token = sampler(head.drawable(run.host(scores).rows[-1]))
         if token == BOUNDARY_ID and not stream:
             break
         drawn.append(token)
         pending, state = ([token], run.state) if carries else ([*pending, token], None)
     continuation = field.text(drawn)
-    joint = field.text([UNKNOWN_ID] * 2).replace(field.text([UNKNOWN_ID]), "")
     touching = text and continuation and not text[-1].isspace() and not continuation[0].isspace()
-    return text + (joint if touching else "") + continuation
+    return text + (field.joint if touching else "") + continuation
 
 
 def _read_prompt(
@@ -94,12 +90,12 @@ def _read_prompt(
     """The prompt's text, and a batch that has a sequence for each of its lines, if it starts a stream."""
     name, data = head.field.name, network.config.data
     column = str(head.field.options.columns(name)[0])
-    if isinstance(prompt, str) and (others := [it for it in forward.fields if it != name]):
+    if isinstance(prompt, str) and (others := [other for other in forward.fields if other != name]):
         raise UserError(
             f"this model also reads {others[0]!r}. In Python, give the prompt as a dict of all its columns"
         )
     record = {column: prompt} if isinstance(prompt, str) else {column: prompt.get(name, ""), **prompt}
     text = str(record[column])
     records = [{column: line} for line in text.split("\n")] if data.stream else [record]
-    inputs = Inputs(data, {it: network.fields[it] for it in forward.fields})
+    inputs = Inputs(data, {read: network.fields[read] for read in forward.fields})
     return text, inputs.encode(list(inputs.from_records(records)))

@@ -10,13 +10,13 @@ import numpy as np
 
 from lodtrain.backends import Backend
 from lodtrain.data import Batch, Dataset, Example, Inputs, plan_batches
-from lodtrain.errors import UserError, Where
+from lodtrain.data.batch import by_example
+from lodtrain.errors import UserError, Where, log
 from lodtrain.graph import Scope
 from lodtrain.lod import take
 from lodtrain.model import Network
-from lodtrain.model.build.block import Block
 from lodtrain.model.forward import Forward, Run
-from lodtrain.model.heads.base import Record, by_example
+from lodtrain.model.heads import Record
 from lodtrain.model.scorer import batch_rows
 
 _EXAMPLES_AT_ONCE = 512
@@ -26,14 +26,22 @@ _EXAMPLES_AT_ONCE = 512
 class Answers:
     """What is asked of a model: every head's prediction, or one layer's vectors."""
 
-    def __init__(self, block: Block, backend: Backend, top_k: int | None, layer: str | None) -> None:
+    def __init__(self, network: Network, backend: Backend, top_k: int | None, layer: str | None) -> None:
         if top_k is not None and (top_k < 1 or layer is not None):
             raise UserError("top_k must be at least 1, and a layer's vectors have none")
-        self.heads = block.assembly.heads if layer is None else {}
-        self.layers = {} if layer is None else {layer: block.resolve(layer, Where("layer"))}
+        self.heads = network.heads if layer is None else {}
+        self.layers = {} if layer is None else {layer: network.block.resolve(layer, Where("layer"))}
+        if top_k and all(head.no_top_k for head in self.heads.values()):
+            first, *others = self.heads.values()
+            if not others:
+                raise first.options.error(first.no_top_k)
+            log.warning("top_k adds nothing, since each head gives just one answer.")
         self._top_k = top_k
-        fetches = [*self.layers.values(), *(it for head in self.heads.values() for it in head.outputs)]
-        self.forward = Forward(block.assembly, backend, fetches)
+        fetches = [
+            *self.layers.values(),
+            *(output for head in self.heads.values() for output in head.outputs),
+        ]
+        self.forward = Forward(network.assembly, backend, fetches)
 
     def records(self, run: Run) -> list[Record]:
         columns = {name: head.records(run, self._top_k) for name, head in self.heads.items()}
@@ -56,7 +64,7 @@ class Predictor:
         top_k: int | None,
         layer: str | None,
     ) -> None:
-        self.answers = Answers(network.block, backend, top_k, layer)
+        self.answers = Answers(network, backend, top_k, layer)
         self.keep = keep
         self.top_k = top_k
         self._fields = {name: network.fields[name] for name in self.answers.forward.fields}
@@ -76,7 +84,9 @@ class Predictor:
             for batch in self._within_rows(self.inputs.encode(examples))
             for record in self.answers.records(self.answers.forward(batch, self._scope))
         ]
-        return [self._copied(it, answer) | answer for it, answer in zip(examples, answers, strict=True)]
+        return [
+            self._copied(example, answer) | answer for example, answer in zip(examples, answers, strict=True)
+        ]
 
     def _within_rows(self, whole: Batch) -> Iterator[Batch]:
         """Long sequences go a few at a time."""
@@ -90,5 +100,8 @@ class Predictor:
             yield whole._replace(feed=feed, examples=np.arange(len(part)))
 
     def _copied(self, example: Example, answer: Record) -> Record:
-        cells = {**(example.key or {}), **{str(it): self.inputs.kept(example, it) for it in self.keep}}
+        cells = {
+            **(example.key or {}),
+            **{str(column): self.inputs.kept(example, column) for column in self.keep},
+        }
         return {f"input.{name}" if name in answer else name: cell for name, cell in cells.items()}

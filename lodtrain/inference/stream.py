@@ -15,7 +15,6 @@ from lodtrain.inference.predictor import Answers
 from lodtrain.lod import tensor
 from lodtrain.model import Network, State
 from lodtrain.model.heads.base import Record
-from lodtrain.model.heads.language_model import LanguageModel
 
 
 @final
@@ -23,25 +22,18 @@ class Stream:
     """Carries a model's state from chunk to chunk, so that each row is computed once."""
 
     def __init__(self, network: Network, scope: Scope, backend: Backend, layer: str | None) -> None:
-        block = network.stepping
-        self._answers, self._scope = Answers(block, backend, None, layer), scope
+        network = network.stepping
+        self._answers, self._scope = Answers(network, backend, None, layer), scope
         heads = self._answers.heads.values()
-        lineages = [head.lineage for head in heads] + [
-            block.lineage(it) for it in self._answers.layers.values()
-        ]
-        for lineage in lineages:
-            if reach := lineage.find("ahead", "uncarried"):
-                raise reach.error("so the model cannot read a sequence in chunks. Use predict")
+        asked = [*(head.input for head in heads), *self._answers.layers.values()]
+        network.assembly.check_chunkable(asked, "Use predict")
         for head in heads:
             if not head.streams:
                 raise head.options.error("this head decodes whole sequences, not chunks. Use predict")
         fields = {name: network.fields[name] for name in self._answers.forward.fields}
-        for field in fields.values():
-            if getattr(field.options, "scale", None) == "example" or field.options.in_future:
-                raise field.options.error("this field needs the whole sequence, not chunks. Use predict")
         # A language model reads each token one step late, so a chunk's last token waits for the next chunk.
-        shifting = [it for it in block.assembly.heads.values() if isinstance(it, LanguageModel)]
-        if shifting and len(shifting) < len(block.assembly.heads):
+        shifting = [head for head in network.heads.values() if head.predicts_next]
+        if shifting and len(shifting) < len(network.heads):
             raise UserError("a language model with other heads beside it cannot read chunks. Use predict")
         self._waiting = {head.field.name: np.array([[BOUNDARY_ID]]) for head in shifting}
         data = dataclasses.replace(network.config.data, window=None, group_by=None, order_by=None)

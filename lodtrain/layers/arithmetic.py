@@ -30,13 +30,18 @@ def activation_of(act: ActName | Callable[[Variable], Variable] | None, default:
     return Activation[act if isinstance(act, str) else act.__name__]
 
 
+def finest(inputs: Sequence[Variable]) -> Variable:
+    """The first input of those with the most LoD levels."""
+    return max(inputs, key=lambda x: x.lod_level or 0)
+
+
 def aligned(inputs: Sequence[Variable]) -> list[Variable]:
     """The inputs at one LoD level: each coarser one is repeated along the finest."""
     if not inputs:
         raise ValueError("the list of inputs is empty")
-    finest = max(inputs, key=lambda x: x.lod_level or 0)
+    like = finest(inputs)
     return [
-        x if x.lod_level in (None, finest.lod_level or 0) else apply(Broadcast(x.lod_level or 0), x, finest)
+        x if x.lod_level in (None, like.lod_level or 0) else apply(Broadcast(x.lod_level or 0), x, like)
         for x in inputs
     ]
 

@@ -16,7 +16,7 @@ from lodtrain.ops.elementwise import Arithmetic, Normalize
 from lodtrain.ops.embedding import Embedding
 from lodtrain.ops.linear import Linear
 from lodtrain.ops.shape import Concat, Split
-from lodtrain.options import Count, Positive, Probability, Size
+from lodtrain.options import Count, Positive, Probability, Size, TrainingOnly
 
 FloatType = Literal["float32", "float64"]
 
@@ -60,8 +60,8 @@ def embedding(
     size: Sequence[Size],
     param_attr: WeightAttr = None,
     dtype: FloatType = "float32",
-    dropout_prob: Probability = 0.0,
-    word_dropout: Probability = 0.0,
+    dropout_prob: TrainingOnly[Probability] = 0.0,
+    word_dropout: TrainingOnly[Probability] = 0.0,
 ) -> Variable:
     """A learned row for each id. Rows start normal, with deviation 1 / sqrt(width).
 
@@ -112,7 +112,7 @@ def projection(
 
 
 @layer()
-def dropout(x: Variable, dropout_prob: Probability) -> Variable:
+def dropout(x: Variable, dropout_prob: TrainingOnly[Probability]) -> Variable:
     """In training, zero entries at random and divide the rest by 1 - dropout_prob.
 
     Args:

@@ -9,7 +9,7 @@ from lodtrain.graph import Spec, Variable, current_program
 from lodtrain.graph.program import Fill, Learning
 from lodtrain.layers.declare import check_options
 from lodtrain.layers.initializers import Constant, Initializer, Xavier
-from lodtrain.options import NonNegative, Options, option
+from lodtrain.options import NonNegative, Options, TrainingOnly, option
 
 
 class ParamAttr(Options):
@@ -29,8 +29,8 @@ class ParamAttr(Options):
             raise self.error("a parameter's name must not be empty, and '@' is reserved", "name")
 
 
-WeightAttr: TypeAlias = ParamAttr | str | None  # a string is short for ParamAttr(name=...)
-BiasAttr: TypeAlias = Literal[False] | ParamAttr | str | None  # False: no bias
+WeightAttr: TypeAlias = TrainingOnly[ParamAttr | str | None]  # a string is short for ParamAttr(name=...)
+BiasAttr: TypeAlias = TrainingOnly[Literal[False] | ParamAttr | str | None]  # False: no bias
 
 
 def given_name(attr: BiasAttr) -> str | None:

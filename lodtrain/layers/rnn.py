@@ -17,7 +17,7 @@ from lodtrain.ops import checks
 from lodtrain.ops.dropout import WeightDropout
 from lodtrain.ops.padding import PadStates, Unpad
 from lodtrain.ops.rnn import Gru, Lstm, RnnLayer, TopState
-from lodtrain.options import Probability, Range, Size
+from lodtrain.options import Probability, Range, Size, TrainingOnly
 
 CellAct: TypeAlias = ActName | Callable[[Variable], Variable] | None
 Height = Annotated[int, Range(1, 1000)]  # each layer is an op, and millions of those fill the memory
@@ -31,7 +31,7 @@ def basic_lstm(
     hidden_size: Size,
     num_layers: Height = 1,
     sequence_length: Variable | None = None,
-    dropout_prob: Probability = 0.0,
+    dropout_prob: TrainingOnly[Probability] = 0.0,
     bidirectional: bool = False,
     batch_first: bool = True,
     param_attr: WeightAttr = None,
@@ -42,8 +42,8 @@ def basic_lstm(
     dtype: FloatType = "float32",
     name: str = "basic_lstm",
     join_directions: bool = False,
-    recurrent_dropout: Probability = 0.0,
-    weight_dropout: Probability = 0.0,
+    recurrent_dropout: TrainingOnly[Probability] = 0.0,
+    weight_dropout: TrainingOnly[Probability] = 0.0,
 ) -> tuple[Variable, Variable, Variable]:
     """A stack of LSTM layers. Returns every step's output, and the last hidden and cell states.
 
@@ -99,7 +99,7 @@ def basic_gru(
     hidden_size: Size,
     num_layers: Height = 1,
     sequence_length: Variable | None = None,
-    dropout_prob: Probability = 0.0,
+    dropout_prob: TrainingOnly[Probability] = 0.0,
     bidirectional: bool = False,
     batch_first: bool = True,
     param_attr: WeightAttr = None,
@@ -110,8 +110,8 @@ def basic_gru(
     name: str = "basic_gru",
     join_directions: bool = False,
     reset_after: bool = False,
-    recurrent_dropout: Probability = 0.0,
-    weight_dropout: Probability = 0.0,
+    recurrent_dropout: TrainingOnly[Probability] = 0.0,
+    weight_dropout: TrainingOnly[Probability] = 0.0,
 ) -> tuple[Variable, Variable]:
     """A stack of GRU layers. Returns every step's output, and the last hidden states.
 

@@ -10,18 +10,12 @@ scorer(splits.valid, scope)                             # {"examples", "loss", "
 network.monitor().beats(score, record)                  # by the first head's main metric
 """
 
-# Importing these adds their layer types to the config's grammar.
 from lodtrain.model.build.assembly import State
-from lodtrain.model.build.layer import LayerOptions
+from lodtrain.model.build.block import LayerOptions
 from lodtrain.model.config import ModelConfig
-from lodtrain.model.heads import classifier, crf, ctc, decoder, language_model, regressor  # noqa: F401
-from lodtrain.model.layers import branch, embedding, recurrent, rnn, sequence  # noqa: F401
-from lodtrain.model.layers.derived import derive_declared
 from lodtrain.model.network import Monitor, Network
 from lodtrain.model.objective import Objective, StepResult
 from lodtrain.model.scorer import Scorer, flat_scores
-
-derive_declared()
 
 __all__ = [
     "LayerOptions",

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from lodtrain.data import DataOptions
 from lodtrain.errors import raise_together, suggest
-from lodtrain.model.build.layer import LayerOptions
+from lodtrain.model.build.block import LayerOptions
 from lodtrain.model.build.names import name_errors
-from lodtrain.model.heads.base import HeadOptions
+from lodtrain.model.heads import HeadOptions
 from lodtrain.options import Count, Options, Size, option
 
 
@@ -35,6 +35,6 @@ class ModelConfig(Options):
             if head.target not in fields:
                 message = f"there is no field {head.target!r}. {suggest(head.target, fields)}"
                 errors.append(head.error(message, "target"))
-            if self.data.stream and head.type_name != "language_model":
+            if self.data.stream and not head.learns_from_stream:
                 errors.append(head.error("a stream can train only a language_model. Remove data.stream"))
         raise_together(errors)

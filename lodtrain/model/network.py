@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, NamedTuple, final
+from typing import Any, NamedTuple, cast, final
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from lodtrain.model.build.assembly import Assembly
 from lodtrain.model.build.block import Block
 from lodtrain.model.build.memory import check_fits
 from lodtrain.model.config import ModelConfig
-from lodtrain.model.metrics.base import higher_is_better
+from lodtrain.model.heads.base import Head, VocabularyAxis
 
 _TRAINING_COPIES = 4  # values, gradients, and an optimiser's two slots
 
@@ -42,19 +42,30 @@ class Network:
     """
 
     def __init__(
-        self, config: ModelConfig, fields: Mapping[str, Field], initializer: Fill | None = None
+        self,
+        config: ModelConfig,
+        fields: Mapping[str, Field],
+        initializer: Fill | None = None,
+        carrying: bool = False,
     ) -> None:
         self.config = config
         self.fields = fields
-        self._initializer = initializer
-        self.block = self._build(carrying=config.data.stream)
-        self.assembly = self.block.assembly
-        self.program = self.assembly.program
-        self.heads = self.assembly.heads
+        self.program = Program(config.seed)
+        self.program.default_fill = initializer
+        stream = config.data.stream
+        self.assembly = Assembly(self.program, fields, stream, carrying or stream)
+        self.block = self._build()
+        self.heads = cast(dict[str, Head], self.assembly.heads)
+        for head in self.heads.values():
+            head.check(self.heads.values())
 
     @cached_property
-    def stepping(self) -> Block:
-        return self.block if self.assembly.carrying else self._build(carrying=True)
+    def stepping(self) -> Network:
+        if self.assembly.carrying:
+            return self
+        network = Network(self.config, self.fields, self.program.default_fill, carrying=True)
+        network.statistics = self.statistics
+        return network
 
     def parameters(self) -> list[Variable]:
         """All of them. One that is frozen has `stop_gradient`."""
@@ -64,9 +75,9 @@ class Network:
     def monitors(self) -> dict[str, Monitor]:
         """The scores that can define the best model, by name: each `head.metric`, and `loss`."""
         metrics = [
-            Monitor(f"{head.name}.{metric}", higher_is_better(metric))
+            Monitor(f"{head.name}.{metric.name}", metric.higher_is_better)
             for head in self.heads.values()
-            for metric in head.metric_names
+            for metric in head.metrics
         ]
         return {monitor.name: monitor for monitor in (*metrics, Monitor("loss", higher_is_better=False))}
 
@@ -92,10 +103,10 @@ class Network:
         try:
             check_fits(self.assembly.parameter_count(), _TRAINING_COPIES)
         except ValueError as error:
-            largest = max(self.parameters(), key=lambda it: math.prod(it.shape))
+            largest = max(self.parameters(), key=lambda parameter: math.prod(parameter.shape))
             raise self.config.error(f"{error}: {largest.name} is {largest.shape}", "model") from None
         used = {head.field.name for head in self.heads.values()}
-        used.update(*(self.block.lineage(head.scores).fields for head in self.heads.values()))
+        used.update(*(head.lineage.fields for head in self.heads.values()))
         for name, field in self.fields.items():
             if name not in used:
                 log.warning(f"{field.options.where()}: no layer uses this field. Name it in an `input`")
@@ -113,18 +124,28 @@ class Network:
         self.statistics = {name: head.fit(train) for name, head in self.heads.items()}
         return train
 
-    def _build(self, carrying: bool) -> Block:
-        config = self.config
-        program = Program(config.seed)
-        program.default_fill = self._initializer
-        assembly = Assembly(program, self.fields, config.data.stream, carrying)
-        targets = {head.target for head in config.heads.values()}
+    def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
+        """Each axis of a parameter that runs along a field's tokens or classes."""
+        for table, field in self.assembly.tables.items():
+            yield VocabularyAxis(table, 0, field.vocabulary.entries)
+        multi_hot = {
+            self.assembly.inputs[name]: field for name, field in self.fields.items() if field.is_multi_hot
+        }
+        for node in self.program.nodes:
+            read = [variable for variable in node.inputs if variable and not variable.is_parameter]
+            if len(read) == 1 and (source := multi_hot.get(read[0])):
+                for weight in node.inputs:
+                    if weight and weight.is_parameter and weight.shape[:-1] == (source.width,):
+                        yield VocabularyAxis(weight, 0, source.vocabulary.entries)
+        for head in self.heads.values():
+            yield from head.vocabulary_axes()
+
+    def _build(self) -> Block:
+        inputs, targets = self.assembly.inputs, {head.target for head in self.config.heads.values()}
         candidates = [name for name in self.fields if name not in targets] or list(self.fields)
-        only_input = assembly.inputs[candidates[0]] if len(candidates) == 1 else None
-        with program_guard(program):
-            block = Block(assembly, config.model, assembly.inputs, only_input)
+        only_input = inputs[candidates[0]] if len(candidates) == 1 else None
+        with program_guard(self.program):
+            block = Block(self.assembly, self.config.model, inputs, only_input)
             block.build()
         block.refuse_unused()
-        for head in assembly.heads.values():
-            head.check(assembly)
         return block

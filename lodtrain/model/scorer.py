@@ -12,8 +12,7 @@ from lodtrain.data import Batch, Dataset, Lanes, plan_batches
 from lodtrain.errors import UserError
 from lodtrain.graph import Scope
 from lodtrain.model.forward import Forward
-from lodtrain.model.heads.base import Tally
-from lodtrain.model.metrics.base import ratio
+from lodtrain.model.metrics import Tally, ratio, score
 from lodtrain.model.network import Network
 
 T = TypeVar("T")
@@ -46,7 +45,7 @@ class Scorer:
     def __init__(self, network: Network, backend: Backend, group: ProcessGroup | None = None) -> None:
         self._network = network
         self._group = group
-        fetches = [it for head in network.heads.values() for it in (head.loss, *head.outputs)]
+        fetches = [variable for head in network.heads.values() for variable in (head.loss, *head.outputs)]
         self._forward = Forward(network.assembly, backend, fetches)
 
     def __call__(
@@ -82,7 +81,7 @@ class Scorer:
             "loss": sum(
                 head.options.weight * ratio(sums[name], counts[name]) for name, head in heads.items()
             ),
-            "metrics": {name: head.metrics(tallies[name]) for name, head in heads.items()},
+            "metrics": {name: score(head.metrics, tallies[name]) for name, head in heads.items()},
         }
         if details:
             result["details"] = {name: head.details(tallies[name]) for name, head in heads.items()}

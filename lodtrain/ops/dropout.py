@@ -37,7 +37,7 @@ class Dropout(Op):
 
     probability: float
     name: str
-    rowwise = True  # in a step, where every row has its own key
+    reach = "row"  # in a step, where every row has its own key
 
     def infer(self, x: Variable, examples: Variable | None) -> list[Spec]:
         checks.floats("dropout", x)
@@ -83,6 +83,7 @@ class WordDropout(Op):
 
     probability: float
     name: str
+    reach = "row"
 
     def infer(self, ids: Variable, examples: Variable | None) -> list[Spec]:
         checks.ids("word_dropout", ids)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from lodtrain.backends import Activation, Backend
-from lodtrain.graph import Context, Op, Result, Spec, Variable
+from lodtrain.graph import Context, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 
@@ -19,7 +19,7 @@ def as_matrix(array: Array) -> Array:
 
 class Activate(Op):
     activation: Activation
-    rowwise = True
+    reach = "row"
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.floats(self.activation.name, x)
@@ -41,7 +41,7 @@ class Scale(Op):
 
     scale: float
     bias: float = 0.0
-    rowwise = True
+    reach = "row"
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.floats("scale", x)
@@ -51,11 +51,26 @@ class Scale(Op):
         return [tensor(x.rows * self.scale + self.bias, x.levels)], lambda needs, d_y: [d_y * self.scale]
 
 
+class FullLike(Op):
+    """One value throughout, in the shape and LoD of the input."""
+
+    value: float
+    reach = "row"
+
+    def infer(self, like: Variable) -> list[Spec]:
+        return [like.spec]
+
+    def forward(self, context: Context, like: LoDTensor) -> Result:
+        out = context.backend.empty(like.shape, like.rows.dtype)
+        out.fill(self.value)
+        return [tensor(out, like.levels)], None
+
+
 class Arithmetic(Op):
     """x + y or x * y. Either may be one column wide, and y may be one row for all: a vector."""
 
     kind: Literal["add", "mul"]
-    rowwise = True
+    reach = "row"
 
     def infer(self, x: Variable, y: Variable) -> list[Spec]:
         name = f"elementwise_{self.kind}"
@@ -97,8 +112,8 @@ class Reduce(Op):
     average: bool = False
 
     @property
-    def rowwise(self) -> bool:
-        return 0 not in self.axes
+    def reach(self) -> Reach:
+        return "whole" if 0 in self.axes else "row"
 
     def _shape(self, shape: tuple[int, ...], keep: bool) -> tuple[int, ...]:
         sizes = (
@@ -129,7 +144,7 @@ class Normalize(Op):
     """Layer normalisation, before its gain and bias."""
 
     epsilon: float
-    rowwise = True
+    reach = "row"
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.matrices("layer_norm", x)

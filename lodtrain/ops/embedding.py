@@ -13,7 +13,7 @@ from lodtrain.ops.lookup import Lookup
 class Embedding(Op):
     """table[ids]. A last axis of size 1 in the ids is dropped."""
 
-    rowwise = True
+    reach = "row"
 
     def infer(self, table: Variable, ids: Variable) -> list[Spec]:
         checks.ids("embedding", ids)

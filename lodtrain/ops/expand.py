@@ -32,6 +32,7 @@ class Broadcast(Op):
     """x has a row for each sequence of one of `like`'s levels. Repeat it along that sequence's rows."""
 
     level: int
+    reach = "row"
 
     def infer(self, x: Variable, like: Variable) -> list[Spec]:
         checks.sequences("sequence_expand", like)
@@ -49,6 +50,7 @@ class SequenceExpand(Op):
     """Repeat x's item n (a sequence, or a row without LoD) once for each entry of sequence n in y's level."""
 
     ref_level: int = -1
+    reach = "row"
 
     def infer(self, x: Variable, y: Variable) -> list[Spec]:
         checks.sequences("sequence_expand", y)

@@ -50,7 +50,7 @@ def fuse_expand_concat_fc(nodes: list[Node], kept: Collection[Variable]) -> list
         xs, spread = zip(*(unexpanded(part, concat.inputs) for part in concat.inputs), strict=True)
         widths = [part.width for part in concat.inputs[:-1] if part]
         starts = node.op.starts and tuple(accumulate(widths, initial=node.op.starts[0]))
-        return Node(Linear(spread, starts), (*node.inputs[:3], *xs), node.outputs)
+        return node._replace(op=Linear(spread, starts), inputs=(*node.inputs[:3], *xs))
 
     return [fused(node) for node in nodes]
 

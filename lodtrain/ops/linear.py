@@ -37,6 +37,7 @@ class Linear(Op):
     starts: tuple[int, ...] | None = (
         None  # each input's first row of the weight, if they do not just follow on
     )
+    reach = "row"
 
     @property
     def rowwise(self) -> bool:
@@ -118,7 +119,7 @@ def _check_count(x: Array, spread: Level) -> None:
 class TiedLinear(Op):
     """x @ table.T + bias: scores against the rows of an embedding table."""
 
-    rowwise = True
+    reach = "row"
 
     def infer(self, table: Variable, bias: Variable | None, x: Variable) -> list[Spec]:
         checks.matrices("tied weights", table, x)

@@ -14,7 +14,7 @@ class SoftmaxCrossEntropy(Op):
     """
 
     smoothing: float = 0.0
-    rowwise = True
+    reach = "row"
 
     def infer(self, logits: Variable, labels: Variable) -> list[Spec]:
         dtype = checks.matrices("cross_entropy", logits)

@@ -12,7 +12,7 @@ class LstmStep(Op):
     """Fluid's lstm_unit op. Its gates come as i, f, o, j, unlike basic_lstm's."""
 
     forget_bias: float = 0.0
-    rowwise = True
+    reach = "row"
 
     def infer(self, gates: Variable, before: Variable) -> list[Spec]:
         dtype = checks.matrices("lstm_step", gates, before)

@@ -19,7 +19,7 @@ class PointwiseLoss(Op):
     """
 
     kind: Literal["mse", "mae", "huber", "logistic"]
-    rowwise = True
+    reach = "row"
 
     def infer(self, x: Variable, target: Variable) -> list[Spec]:
         dtype = checks.matrices(self.kind, x, target)

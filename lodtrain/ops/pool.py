@@ -28,6 +28,7 @@ class SequencePool(Op):
 
     pool_type: PoolType
     pad_value: float = 0.0
+    reach = "past"
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_pool", x)

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import final
 
 from lodtrain.backends import Activation, GruDirection, LstmDirection, Packed, Product
-from lodtrain.graph import Context, Gradient, Op, Result, Spec, Variable, derived
+from lodtrain.graph import Context, Gradient, Op, Reach, Result, Spec, Variable, derived
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.dropout import drop, row_keys
@@ -34,6 +34,14 @@ class RnnLayer(Op):
     depth: int = 0  # this layer's place in the stack
     separate: bool = False  # each direction reads only its own half of x
     name: str = ""  # keys the recurrent dropout masks
+
+    @property
+    def reach(self) -> Reach:
+        return "past" if self.directions == 1 else "whole"
+
+    @property
+    def reach_note(self) -> str:
+        return "" if self.directions == 1 else "is bidirectional"
 
     def _infer(self, op: str, x: Variable, states: Sequence[Variable | None]) -> list[Spec]:
         checks.matrices(op, x)
@@ -321,6 +329,7 @@ class TopState(Op):
     """The top layer's states from (L*D, B, H), directions joined: a row for each innermost sequence of x."""
 
     directions: int
+    reach = "past"
 
     def infer(self, states: Variable, x: Variable) -> list[Spec]:
         return [Spec((-1, self.directions * states.width), states.dtype, checks.one_level_up(x))]

@@ -52,6 +52,8 @@ class SplitLoD(Op):
     """Both sides keep their order, and the LoD from `level` inwards."""
 
     level: int = 0
+    reach = "row"
+    rowwise = False  # the number of rows changes
 
     def infer(self, x: Variable, mask: Variable) -> list[Spec]:
         _check("split_lod_tensor", x, mask, self.level)
@@ -78,6 +80,8 @@ class MergeLoD(Op):
     """Interleave the sides by the mask. x gives only the levels outside `level`."""
 
     level: int = 0
+    reach = "row"
+    rowwise = False  # the number of rows changes
 
     def infer(self, true: Variable, false: Variable, x: Variable, mask: Variable) -> list[Spec]:
         _check("merge_lod_tensor", x, mask, self.level)
@@ -125,6 +129,7 @@ class Condition(Op):
     above: float | None = None
     below: float | None = None
     among: tuple[int, ...] | None = None
+    reach_note = "chooses by the whole sequence's length"
 
     def infer(self, x: Variable, *_: Variable | None) -> list[Spec]:
         if self.of_length and x.lod_level == 0:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from lodtrain.graph import Context, Op, Result, Spec, Variable
+from lodtrain.graph import Context, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, Level, LoDTensor, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.expand import select_rows
@@ -27,6 +27,7 @@ class SequenceRepeat(Op):
     """Each row `times` times in a row."""
 
     times: int
+    reach = "row"
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_repeat", x)
@@ -67,6 +68,18 @@ class SequenceWindows(Op):
     size: int
     start: int
     stride: int = 1
+
+    @property
+    def reach(self) -> Reach:
+        if self.start + self.size > 1:
+            return "whole"
+        return "past" if self.start < 0 or self.stride > 1 else "row"
+
+    @property
+    def reach_note(self) -> str:
+        if self.reach == "whole":
+            return f"sees later rows (padding_start: {1 - self.size} sees none)"
+        return "keeps no rows of the chunk before"
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_conv", x)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import accumulate
 
-from lodtrain.graph import Context, Op, Result, Spec, Variable
+from lodtrain.graph import Context, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 
@@ -26,8 +26,8 @@ class Concat(Op):
     axis: int = 1
 
     @property
-    def rowwise(self) -> bool:
-        return self.axis > 0
+    def reach(self) -> Reach:
+        return "row" if self.axis else "whole"
 
     def infer(self, *xs: Variable) -> list[Spec]:
         if len({x.dtype for x in xs}) > 1:
@@ -60,7 +60,7 @@ class Split(Op):
 
     sizes: tuple[int, ...]
     axis: int = 1
-    rowwise = True
+    reach = "row"
 
     def infer(self, x: Variable) -> list[Spec]:
         if self.axis == 0 or sum(self.sizes) != x.shape[self.axis]:
@@ -80,7 +80,7 @@ class Split(Op):
 class Identity(Op):
     """rnn_memory_helper: the input as it is, LoD included."""
 
-    rowwise = True
+    reach = "row"
 
     def infer(self, x: Variable) -> list[Spec]:
         return [x.spec]

@@ -30,6 +30,7 @@ class ContinuePool(Op):
     """The pool of whole sequences, from that of their `seen` earlier rows and that of their latest, x."""
 
     pool_type: PoolType
+    reach = "past"
 
     def infer(self, before: Variable, seen: Variable, latest: Variable, x: Variable) -> list[Spec]:
         checks.matrices("sequence_pool", before, latest)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from lodtrain.graph import Variable
 from lodtrain.model import Network
-from lodtrain.model.build.layer import Like
+from lodtrain.model.build.block import Like
 from lodtrain.options import declarations
 from lodtrain.reports.markup import Markup, clipped, tag
 
@@ -48,7 +48,7 @@ def rows(network: Network) -> list[Row]:
                 size = (
                     f"{len(field.vocabulary):,} in the vocabulary" if field.vocabulary else _output(variable)
                 )
-                found.append(Row(field.name, "field", field.kind, size))
+                found.append(Row(field.name, "field", field.options.type_name, size))
             if variable in places:
                 reads.add(places[variable])
             elif variable in makers:

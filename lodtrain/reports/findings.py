@@ -10,7 +10,7 @@ import numpy as np
 from lodtrain.data import Field
 from lodtrain.reports.charts import key, traces
 from lodtrain.reports.markup import Content, Markup, clipped, table, tag
-from lodtrain.reports.mistakes import Findings, Mistake, as_words
+from lodtrain.reports.mistakes import Findings, Mistake
 
 _MOST_CLASSES, _MOST_STEPS, _MOST_LETTERS, _MOST_CHANNELS = 24, 60, 300, 3
 
@@ -61,12 +61,12 @@ def mistakes_table(findings: Findings) -> Markup:
     if not findings.mistakes:
         return tag("p", "There are none.")
     field = findings.field
-    if field.kind == "series":
+    if findings.view.layout == "curves":
         drawn: list[list[Content | float]] = [
             [it.example + 1, _inputs(it), _channels(it), it.severity] for it in findings.mistakes
         ]
         return table(["example", "input", [key("true", 0), " ", key("predicted", 1)], "loss"], drawn)
-    if field.kind == "tags":
+    if findings.view.layout == "tags":
         rows: list[list[Content | float]] = [
             [it.example + 1, [_inputs(it), _tagged(it)], it.severity] for it in findings.mistakes
         ]
@@ -91,10 +91,7 @@ def _channels(mistake: Mistake) -> Content:
 
 
 def _answer(value: object, field: Field) -> Markup:
-    is_spelled = getattr(field.options, "units", [])[-1:] == ["chars"]
-    return tag(
-        "bdi", clipped(as_words(value, "" if is_spelled else ", " if field.kind == "labels" else " "), 100)
-    )
+    return tag("bdi", clipped(field.written(value), 100))
 
 
 def _tagged(mistake: Mistake) -> Markup:
@@ -106,6 +103,6 @@ def _tagged(mistake: Mistake) -> Markup:
     parts: list[Content] = ["… " * bool(start)]
     for token, true, predicted in steps[start : start + _MOST_STEPS]:
         word = tag("bdi", clipped(token, 40))
-        tags = (tag(name, clipped(as_words(it), 40)) for name, it in (("ins", true), ("del", predicted)))
+        tags = (tag(name, clipped(it, 40)) for name, it in (("ins", true), ("del", predicted)))
         parts += [word if true == predicted else tag("mark", word, tags), " "]
     return tag("div.tagged", parts, "…" * (start + _MOST_STEPS < len(steps)))

@@ -163,8 +163,7 @@ def _details(run: RunSummary) -> Iterator[Content]:
         note = tag("small", f"{head}, on {findings.examples:,} examples of {run.examined}")
         if findings.pairs:
             yield tag("h2", "Confusion matrix", note), confusion_matrix(findings.pairs)
-        is_number = findings.field.kind in ("number", "series")
-        yield tag("h2", "Largest errors" if is_number else "Most confident mistakes", note)
+        yield tag("h2", findings.view.title, note)
         yield mistakes_table(findings)
     yield tag("h2", "Network"), diagram(run.network)
     yield tag("details", tag("summary", "Config"), tag("pre", "\n".join(_outline(run.config))))

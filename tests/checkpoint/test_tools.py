@@ -10,8 +10,21 @@ from lodtrain.checkpoint import Checkpoint, load, save
 from tests.cli.calling import caller
 from tests.training import tasks
 
+
+def config(**rnn):
+    layers = {
+        "fc": {"type": "fc", "size": 2, "act": "relu"},
+        "rnn": {"type": "basic_gru", "hidden_size": 2} | rnn,
+    }
+    return {
+        "seed": 1,
+        "data": {"train": "a.txt", "fields": {"text": {"type": "tokens"}}},
+        "model": layers | {"out": {"type": "language_model", "target": "text"}},
+    }
+
+
 A = Checkpoint(
-    {"seed": 1, "model": {"fc": {"act": "relu", "dropout_prob": 0}}},
+    config(),
     {"text": {"vocabulary": ["a", "b", "\x1b[2J"]}},
     {"fc_w": np.array([[3, 0], [0, 4]], np.float32), "fc_b": np.zeros(2, np.float32)},
     {"step": 5, "statistics": {"out": [1, 2]}},
@@ -87,7 +100,8 @@ def test_average_is_the_mean_and_replaces_no_file_unasked(call):
     save(
         "b",
         replace(
-            changed(fc_b=[3, 6]), config={"seed": 1, "model": {"fc": {"act": "relu", "dropout_prob": 0.5}}}
+            changed(fc_b=[3, 6]),
+            config=config(dropout_prob=0.5, recurrent_dropout=0.1, param_attr={"weight_decay": 1}),
         ),
     )
     assert len(json.loads(call("average", "a", "a", "b", "--output", "mean", "--json"))["averaged"]) == 3
@@ -105,7 +119,7 @@ def test_average_is_the_mean_and_replaces_no_file_unasked(call):
         (changed(fc_b=[1]), "'fc_b' is (1,), and (2,) in a"),
         (changed(fc_b=[1, np.inf]), "'fc_b' is not finite"),
         (replace(A, fields={"text": {"vocabulary": ["b", "a", "c"]}}), "'text' was fitted to other data"),
-        (replace(A, config={"model": {"fc": {"act": "tanh"}}}), 'model.fc.act is "tanh"'),
+        (replace(A, config=config(activation="tanh")), 'model.rnn.activation is "tanh"'),
     ],
 )
 def test_average_refuses_other_models(call, other, cause):

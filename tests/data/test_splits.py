@@ -139,7 +139,7 @@ def test_windows_cross_no_split_and_no_series(configure):
         "shop": ["a", "a", "b", "b"],
     }
     assert contents(splits.valid) == {"x": [[6, 7], [106, 107]], "y": [[8], [108]], "shop": ["a", "b"]}
-    assert splits.fields["y"].scaler.mean.tolist() == [52.5]
+    assert splits.fields["y"].fitted.mean.tolist() == [52.5]
     assert contents(splits.train.select(np.array([3])))["y"] == [[104]]
     assert len(load_file(options, splits.fields, options.root / "a.csv")) == 8
 

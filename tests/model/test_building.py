@@ -41,7 +41,7 @@ def test_widths_and_names_are_inferred(tmp_path):
         f"rnn_{side}_w_0_{it}": (8, n) for side in ("fw", "bw") for it, n in (("gate", 6), ("candidate", 3))
     }
     assert shapes(network) == {"embed_w": (7, 4), **sides, "out_w": (7, 2), "out_b": (2,)}
-    assert shapes(network) == {it.name: it.shape for it in network.stepping.assembly.program.parameters()}
+    assert shapes(network) == {it.name: it.shape for it in network.stepping.parameters()}
     stored = config.dump(network.config)
     assert config.dump(config.parse(stored, ModelConfig, "stored")) == stored
     assert network.monitor() == ("out.accuracy", True)

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from lodtrain.errors import UserError
-from lodtrain.model.metrics.base import softmax
-from lodtrain.model.metrics.edit_distance import edit_distance, error_counts, error_rates
+from lodtrain.model.metrics import score
+from lodtrain.model.metrics.edit_distance import ERROR_METRICS, edit_distance, error_counts
+from lodtrain.model.metrics.ranking import softmax
 from tests.model.building import build, untrained
 from tests.tasks import assert_close, assert_independent_of_batching, trained, write_jsonl
 
@@ -137,4 +138,4 @@ def test_edit_distance_equals_its_definition():
         a, b = (generator.choices(range(3), k=generator.randrange(6)) for _ in range(2))
         assert edit_distance(a, b) == slow(a, b)
     counts = error_counts([[1, 2], [], [3, 3, 4]], [[1, 2], [5], [4]])
-    assert error_rates(counts) == {"sequence_error": 2 / 3, "token_error": 3 / 4}
+    assert score(ERROR_METRICS, counts) == {"sequence_error": 2 / 3, "token_error": 3 / 4}

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from lodtrain.model.metrics.base import Matches, auc, confusions
+from lodtrain.model.metrics.matches import Matches, confusions
+from lodtrain.model.metrics.ranking import auc
 
 PAIRS = {("a", "a"): 6, ("a", "b"): 2, ("b", "b"): 1, ("c", "a"): 3}
 

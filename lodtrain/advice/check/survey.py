@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lodtrain.data import UNKNOWN_ID, Dataset
+from lodtrain.data import Dataset
 from lodtrain.lod import Indices, flatten
 from lodtrain.model import Network
 
@@ -33,7 +33,7 @@ def describe_splits(datasets: Mapping[str, Dataset], network: Network) -> dict[s
 def describe_fields(datasets: Mapping[str, Dataset]) -> dict[str, Any]:
     return {
         name: {
-            "type": field.kind,
+            "type": field.options.type_name,
             "size": len(field.vocabulary) or field.width,
             "splits": {split: _describe(it, name) for split, it in datasets.items()},
         }
@@ -57,29 +57,9 @@ def _hashes(dataset: Dataset, names: Sequence[str]) -> list[int]:
 
 
 def _describe(dataset: Dataset, name: str) -> dict[str, Any]:
-    field, found = dataset.fields[name], dict[str, Any]()
-    if field.lod_level and not dataset.stream:
-        found["lengths"] = _lengths(dataset.lengths(name))
-    if field.kind == "tokens":
-        counts = _counts(dataset, name)
-        found["unknown_rate"] = int(counts[UNKNOWN_ID]) / max(int(counts.sum()), 1)
-    elif len(field.vocabulary):
-        counts = _counts(dataset, name)
-        order = np.argsort(-counts, kind="stable")
-        names = field.names(order, dataset.unseen[name])
-        found["classes"] = dict(zip(names, counts[order].tolist(), strict=True))
-        found["not_in_train"] = list(dataset.unseen[name])
-    return found
-
-
-def _counts(dataset: Dataset, name: str) -> Indices:
     field = dataset.fields[name]
-    is_set = field.kind == "labels"
-    counts = np.zeros(len(field.vocabulary) + (0 if is_set else len(dataset.unseen[name])), np.int64)
-    for examples in _chunks(dataset):
-        rows = dataset.take(examples).feed[name].rows
-        counts += rows.sum(axis=0, dtype=np.int64) if is_set else np.bincount(rows[:, 0], None, len(counts))
-    return counts
+    lengths = {"lengths": _lengths(dataset.lengths(name))} if field.lod_level and not dataset.stream else {}
+    return lengths | field.survey(map(dataset.take, _chunks(dataset)))
 
 
 def _lengths(lengths: Indices) -> dict[str, Any]:

@@ -1,5 +1,15 @@
-"""Field types, one a file."""
+"""Field types, one a file. Declaring one adds it to the config's grammar."""
 
-from lodtrain.data.fields.options import FieldOptions
+from lodtrain.data.fields.base import Field, FieldOptions
+from lodtrain.data.fields.collector import Raw
 
-__all__ = ["FieldOptions"]
+# isort: off
+# In the order of the reference.
+from lodtrain.data.fields.tokens import Tokens
+from lodtrain.data.fields.label import Label
+from lodtrain.data.fields.labels import Labels
+from lodtrain.data.fields.tags import Tags
+from lodtrain.data.fields.number import Number
+from lodtrain.data.fields.series import Series
+
+__all__ = ["Field", "FieldOptions", "Label", "Labels", "Number", "Raw", "Series", "Tags", "Tokens"]

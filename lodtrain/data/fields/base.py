@@ -1,193 +1,190 @@
-"""Fields fitted to train: what turns cells into a model's numbers, and its numbers back into text."""
+"""What a field type is: options that collect and fit, and a fitted Field that encodes, shows and exports."""
 
 from __future__ import annotations
 
 import dataclasses
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any, final
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lodtrain.data.blocks import blocks, count_ids, is_large, joined, pieces, stacked
-from lodtrain.data.fields.collector import Raw
-from lodtrain.data.fields.options import FieldOptions, Labels, NumericOptions, SymbolOptions, Tokens
-from lodtrain.data.fields.scaler import Scaler, standardised
-from lodtrain.data.options import DataOptions
-from lodtrain.data.vocabulary import BOUNDARY, BOUNDARY_ID, UNKNOWN, UNKNOWN_ID, Vocabulary
-from lodtrain.errors import UserError
-from lodtrain.lod import Array, LoDTensor, tensor
+from lodtrain.config import dump
+from lodtrain.data.batch import Batch
+from lodtrain.data.example import Column, listed
+from lodtrain.data.fields.collector import Collector, Raw
+from lodtrain.data.vocabulary import Vocabulary
+from lodtrain.lod import Indices, Level, Levels, LoDTensor, flatten
+from lodtrain.options import Choice, option
+
+if TYPE_CHECKING:
+    from lodtrain.graph.onnx import Graph, Padded
+
+COLUMN_HELP = "The column's name, or its index from 0. Default: the field's name."
+FUTURE_HELP = "Hold the window's horizon."
 
 
-@final
+class Fitted(Protocol):
+    """What a field learned from train, such as a vocabulary."""
+
+    def stored(self) -> dict[str, Any]:
+        """JSON data for a checkpoint."""
+
+
+class FieldOptions(Choice):
+    """A named part of every example, made from one column or several."""
+
+    is_text: ClassVar[bool] = False  # a cell is running text, which may hold a table's separator
+    stratifies: ClassVar[bool] = False  # a share of train keeps the proportions of this field's values
+    tags_steps: ClassVar[bool] = False  # each sequence is as long as one of another field
+
+    column: int | str | list[int | str] | None = option(COLUMN_HELP, default=None)
+
+    def columns(self, name: str) -> list[Column]:
+        """The columns that the field called `name` reads."""
+        return listed(name if self.column is None else self.column)
+
+    def owner(self, name: str) -> str:
+        """The field whose fit the one called `name` shares, which may be itself."""
+        return name
+
+    @property
+    def lod_level(self) -> int:
+        return 0
+
+    @property
+    def in_future(self) -> bool:
+        """Whether the field holds a window's horizon."""
+        return False
+
+    @property
+    def streams(self) -> bool:
+        """Whether a sequence can be encoded a chunk at a time."""
+        return not self.in_future
+
+    @property
+    def splits_words(self) -> bool:
+        return False
+
+    def counted(self, levels: Levels) -> Level:
+        """The level whose lengths `data.max_length` limits."""
+        return flatten(levels)
+
+    def check_beside(self, fields: Mapping[str, FieldOptions]) -> None:
+        """Raise a UserError if this does not suit the other fields."""
+
+    def check_as_steps(self) -> None:
+        """Raise a UserError if the field cannot take each row of a table as one step."""
+
+    def collector(self, name: str, decimal: str | None, field: Field | None) -> Collector:
+        """`field` is None while train is read, and the fitted field afterwards."""
+        raise NotImplementedError
+
+    def fit(self, name: str, train: Sequence[Raw]) -> Fitted:
+        """`train` has an entry for each field that shares this one's fit."""
+        raise NotImplementedError
+
+    def restore(self, stored: Mapping[str, Any]) -> Fitted | None:
+        """The inverse of `Fitted.stored`, or None if the data, which is untrusted, is damaged."""
+        raise NotImplementedError
+
+    def field(self, name: str, fitted: Any, steps: int | None) -> Field:
+        raise NotImplementedError
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
-class Field:
-    """A fitted field. Its rows are:
+class Field(ABC):
+    """A field fitted to train: it turns cells into a model's numbers, and those back into values.
 
-        tokens         int64 (rows, 1); id 0 is `<unk>` and id 1 is `</s>`
-        label, tags    int64 (rows, 1); a class that train lacks has an id >= len(vocabulary)
-        labels         float32 (examples, classes), multi-hot
-        number, series float32 (rows, width)
-
-    Fields that share a vocabulary hold the same object. That of a number or series is empty.
-    `steps` is the length of every sequence where a window fixes it.
+    Fields that share a fit hold the same object. `steps` is every sequence's length where a window fixes it.
     """
 
     name: str
     options: FieldOptions
-    vocabulary: Vocabulary
-    scaler: Scaler | None = None
+    fitted: Any
     steps: int | None = None
 
-    @property
-    def kind(self) -> str:
-        """The field's `type` in the config."""
-        return self.options.type_name
-
-    @property
-    def dtype(self) -> str:
-        return "float32" if isinstance(self.options, NumericOptions | Labels) else "int64"
-
-    @property
-    def width(self) -> int:
-        if self.scaler is not None:
-            return len(self.scaler.mean)
-        return len(self.vocabulary) if isinstance(self.options, Labels) else 1
+    dtype: ClassVar[str]  # int64 for ids, which are one column wide; else float32
+    has_unknown_token: ClassVar[bool] = False  # whether id 0 stands for all that train lacks
+    is_multi_hot: ClassVar[bool] = False  # whether a batch has a column for each entry of the vocabulary
 
     @property
     def lod_level(self) -> int:
         return self.options.lod_level
 
+    @property
+    @abstractmethod
+    def width(self) -> int: ...
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The tokens or classes. A field of numbers has none."""
+        return Vocabulary()
+
+    @abstractmethod
+    def encode(self, raw: Raw) -> tuple[LoDTensor, list[str]]:
+        """The rows that a dataset holds, and the classes among them that train lacks."""
+
+    def finish(self, taken: LoDTensor) -> tuple[LoDTensor, Indices | None]:
+        """A batch's rows from those that a dataset holds, and the batch's entry in `missed`, if any."""
+        return taken, None
+
     def names(self, ids: ArrayLike, unseen: Sequence[str] = ()) -> list[str]:
         """The tokens or classes that ids stand for. `unseen` is a batch's or dataset's, for this field."""
         known = self.vocabulary.entries
-        return [known[it] if it < len(known) else unseen[it - len(known)] for it in np.ravel(ids).tolist()]
+        return [
+            known[id_] if id_ < len(known) else unseen[id_ - len(known)] for id_ in np.ravel(ids).tolist()
+        ]
 
-    def text(self, ids: ArrayLike) -> str:
-        """Tokens joined as they were split, with `</s>` as a line end."""
-        unit = self.options.units[-1] if isinstance(self.options, Tokens) else "words"
-        joint = {"lines": "\n", "words": " ", "chars": ""}[unit]
-        text = joint.join("\n" if name == BOUNDARY else name for name in self.names(ids))
-        return unicodedata.normalize("NFC", re.sub(" ?\n ?", "\n", text) if unit == "words" else text)
+    @abstractmethod
+    def values(self, batch: Batch) -> list[Any]:
+        """Each example's value as JSON data, in the form of a head's answer."""
 
-    def unscale(self, rows: Array) -> Array:
-        """Rows of shape (..., width) in the column's own units, as float64."""
-        if self.scaler is None:
-            raise TypeError(f"unscale: {self.name!r} holds {self.kind}, not numbers")
-        return self.scaler.undo(rows)
+    def written(self, value: Any) -> str:
+        """One of `values`, for a person."""
+        return " ".join(f"{part:.4g}" if isinstance(part, float) else part for part in leaves(value))
 
-    def encode(self, raw: Raw, whole_examples: bool = True) -> tuple[LoDTensor, list[str]]:
-        """The field's rows, and the classes among them that train lacks.
+    def caption(self, value: Any) -> str:
+        """One of `values`, as a report shows it among an example's inputs."""
+        return f"{self.name}: {self.written(value)}"
 
-        A set of labels stays a sequence of ids here, and a series that is yet to be cut into windows is
-        not scaled by example. `Dataset.take` finishes both, and widens the ids of a large field.
-        """
-        values = raw.values
-        if self.scaler is not None:
-            return joined(_scaled(self.scaler, it, whole_examples) for it in pieces(values)), []
-        ids = self.vocabulary.ids
-        unseen: list[str] = []
-        if not isinstance(self.options, Tokens):
-            unseen = sorted(name for name in _counts(raw) if name not in ids)
-        added = {name: len(ids) + index for index, name in enumerate(unseen)}
-        dtype = np.int32 if is_large(values.rows) else np.int64
-        table = np.array([ids.get(name, added.get(name, UNKNOWN_ID)) for name in raw.symbols], dtype)
-        return tensor(stacked(table[it][:, None] for it in blocks(values.rows)), values.levels), unseen
+    def step_captions(self, value: Any) -> list[str]:
+        """A word for each step of one of `values`, to show a tag beside. Nothing if steps have no words."""
+        return []
 
+    def survey(self, batches: Iterable[Batch]) -> dict[str, Any]:
+        """What `check` says about the field in one split, beside its lengths."""
+        return {}
 
-def _scaled(scaler: Scaler, values: LoDTensor, whole_examples: bool) -> LoDTensor:
-    rows = scaler.apply(values)
-    if scaler.options.scale == "example":
-        if not whole_examples:
-            return tensor(rows, values.levels)
-        rows = standardised(rows, values.levels[0])
-    return tensor(rows.astype(np.float32), values.levels)
-
-
-def fit_fields(options: DataOptions, train: Mapping[str, Raw]) -> dict[str, Field]:
-    counts: dict[str, Counter[str]] = {}
-    fitted: dict[str, Vocabulary | Scaler] = {}
-    for name, field in options.fields.items():
-        if isinstance(field, NumericOptions):
-            fitted[name] = Scaler.fit(name, field, train[name].values.rows)
-        else:
-            counts.setdefault(_owner(name, field), Counter()).update(_counts(train[name]))
-    for name, found in counts.items():
-        field = options.fields[name]
-        if not found.keys() - {UNKNOWN, BOUNDARY}:
-            raise field.error(f"{name!r} is empty in every example of train. Is its column the right one?")
-        if isinstance(field, Tokens):
-            fitted[name] = vocabulary = Vocabulary.of_tokens(found, field.min_count, field.max_size)
-            if len(vocabulary) == 2 and field.min_count > 1:
-                raise field.error(f"no token occurs {field.min_count} times in train. Lower it", "min_count")
-        else:
-            fitted[name] = Vocabulary.of_classes(found)
-    return _assemble(options, fitted)
-
-
-def store_fields(fields: Mapping[str, Field]) -> dict[str, Any]:
-    """What fitting found, as JSON data for a checkpoint."""
-    state: dict[str, Any] = {}
-    for name, field in fields.items():
-        if field.scaler is not None:
-            state[name] = {"mean": field.scaler.mean.tolist(), "std": field.scaler.std.tolist()}
-        elif _owner(name, field.options) == name:
-            state[name] = {"vocabulary": field.vocabulary.entries}
-    return state
-
-
-def restore_fields(options: DataOptions, state: object, where: object = "") -> dict[str, Field]:
-    """The fields that `store_fields` saw. `state` is untrusted, and `where` names its file."""
-    fitted: dict[str, Vocabulary | Scaler] = {}
-    for name, field in options.fields.items():
-        if _owner(name, field) != name:
-            continue
-        stored = state.get(name) if isinstance(state, dict) else None
-        restored = _restore(field, stored) if isinstance(stored, dict) else None
-        if restored is None:
-            raise UserError(f"what is stored for field {name!r} is missing or damaged. Save it again", where)
-        fitted[name] = restored
-    return _assemble(options, fitted)
-
-
-def _restore(options: FieldOptions, stored: dict[str, Any]) -> Vocabulary | Scaler | None:
-    if isinstance(options, NumericOptions):
-        mean, std = stored.get("mean", []), stored.get("std", [])
-        if not (_list_of(mean, float) and _list_of(std, float)) or len(mean) != len(std):
-            return None
-        scaler = Scaler(options, np.array(mean), np.array(std))
-        return scaler if np.isfinite([scaler.mean, scaler.std]).all() and (scaler.std > 0).all() else None
-    entries = stored.get("vocabulary", [])
-    if not _list_of(entries, str) or len(set(entries)) != len(entries):
+    def warning(self, train: LoDTensor) -> str | None:
+        """What looks like a mistake in how train was read."""
         return None
-    if isinstance(options, Tokens) and entries[: BOUNDARY_ID + 1] != [UNKNOWN, BOUNDARY]:
-        return None
-    return Vocabulary(entries)
+
+    def export(self, graph: Graph, x: Padded) -> Padded:
+        """What the model reads, from an exported graph's input."""
+        return x
+
+    def export_metadata(self) -> dict[str, Any]:
+        """What a caller needs to make that input."""
+        return dump(self.options) | {"vocabulary": self.vocabulary.entries or None}
+
+    @abstractmethod
+    def sample(
+        self, count: int, levels: Levels, generator: np.random.Generator
+    ) -> tuple[LoDTensor, LoDTensor]:
+        """So many made-up rows to check an export with: as its input, and as the engine is fed them."""
 
 
-def _list_of(value: object, kind: type) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(it, kind) for it in value)
+def leaves(value: Any) -> Iterator[Any]:
+    """The entries of nested lists, in order."""
+    if isinstance(value, list):
+        for part in value:
+            yield from leaves(part)
+    else:
+        yield value
 
 
-def _assemble(options: DataOptions, fitted: Mapping[str, Vocabulary | Scaler]) -> dict[str, Field]:
-    fields = {}
-    for name, field in options.fields.items():
-        steps = None
-        if options.window is not None and field.lod_level:
-            steps = options.window.horizon if field.in_future else options.window.length
-        found = fitted[_owner(name, field)]
-        vocabulary, scaler = (Vocabulary(), found) if isinstance(found, Scaler) else (found, None)
-        fields[name] = Field(name, field, vocabulary, scaler, steps)
-    return fields
-
-
-def _owner(name: str, options: FieldOptions) -> str:
-    return (options.vocabulary if isinstance(options, SymbolOptions) else None) or name
-
-
-def _counts(raw: Raw) -> dict[str, int]:
-    counts = count_ids(raw.values.rows, len(raw.symbols)).tolist()
-    return {symbol: count for symbol, count in zip(raw.symbols, counts, strict=True) if count}
+def is_list_of(value: object, kind: type) -> bool:
+    """Whether stored data is a list of that type, and not empty."""
+    return isinstance(value, list) and bool(value) and all(isinstance(entry, kind) for entry in value)

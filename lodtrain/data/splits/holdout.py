@@ -9,7 +9,6 @@ import numpy as np
 
 from lodtrain.data import blocks
 from lodtrain.data.fields.collector import Raw
-from lodtrain.data.fields.options import Label
 from lodtrain.data.options import DataOptions, Last
 from lodtrain.lod import Array, Indices, Level, flatten, take_levels, tensor
 
@@ -102,7 +101,7 @@ def _sample(
 
 def _labels(table: Table, options: DataOptions, examples: list[int]) -> list[Indices]:
     """The examples' classes, numbered without gaps, in each label field. The fewest classes come first."""
-    names = [name for name, field in options.fields.items() if isinstance(field, Label)]
+    names = [name for name, field in options.fields.items() if field.stratifies]
     labels = [np.unique(table[name].values.rows[examples], return_inverse=True)[1] for name in names]
     return sorted(labels, key=lambda classes: int(classes.max()))
 

@@ -11,18 +11,17 @@ import numpy as np
 from lodtrain.data.blocks import pieces, stacked
 from lodtrain.data.dataset import Dataset
 from lodtrain.data.example import Column
-from lodtrain.data.fields.base import Field, fit_fields
-from lodtrain.data.fields.collector import Collection, Raw
-from lodtrain.data.fields.options import Series
+from lodtrain.data.fields import Field, Raw
 from lodtrain.data.options import SPLITS, DataOptions
 from lodtrain.data.readers import Request, locate, read_files
 from lodtrain.data.readers.groups import gather, structural_columns
+from lodtrain.data.schema import Collection, fit_fields
 from lodtrain.data.splits.holdout import Table, hold_out
 from lodtrain.data.storage.cache import cached, uncached
 from lodtrain.data.storage.download import provide_files
 from lodtrain.data.vocabulary import BOUNDARY
 from lodtrain.errors import UserError, Where, log
-from lodtrain.lod import Level, flatten, tensor
+from lodtrain.lod import Level, tensor
 
 
 class Splits(NamedTuple):
@@ -57,13 +56,10 @@ def _encode_splits(options: DataOptions, seed: int) -> dict[str, Dataset]:
             tables[name] = _read_split(options, name, fields)
         if name in tables:
             datasets[name] = _encode(tables.pop(name), options, fields, name, options.where(name))
+    tensors, _ = datasets["train"].contents
     for name, field in fields.items():
-        if (
-            isinstance(field.options, Series)
-            and not field.steps
-            and datasets["train"].lengths(name).max() == 1
-        ):
-            log.warning(f"every series of {name!r} has one step. If a row is a step, set data.group_by")
+        if warning := field.warning(tensors[name]):
+            log.warning(warning)
     return datasets
 
 
@@ -97,7 +93,7 @@ def _read_split(options: DataOptions, name: str, fields: Mapping[str, Field]) ->
 def _read(paths: Sequence[Path], options: DataOptions, fields: Mapping[str, Field], where: Where) -> Table:
     columns: list[Column] = [it for name, field in options.fields.items() for it in field.columns(name)]
     request = Request(options, list(dict.fromkeys(columns + structural_columns(options))))
-    collection = Collection(options.fields, options.decimal, {name: it.width for name, it in fields.items()})
+    collection = Collection(options.fields, options.decimal, fields)
     for example in gather(read_files(paths, request, where), options, list(dict.fromkeys(columns))):
         collection.add(example)
     table = collection.finish()
@@ -118,12 +114,9 @@ def _sequences(table: Table, options: DataOptions) -> dict[str, Level]:
 def _within_max_length(table: Table, options: DataOptions) -> Table:
     if options.max_length is None:
         return table
-    lengths = []
-    for name in _sequences(table, options):
-        levels = table[name].values.levels
-        # The letters of words describe them, and add nothing to a sentence's length.
-        spelled = len(levels) > 1 and getattr(options.fields[name], "units", [])[-2:] == ["words", "chars"]
-        lengths.append(flatten(levels[:-1] if spelled else levels).lengths)
+    lengths = [
+        options.fields[name].counted(table[name].values.levels).lengths for name in _sequences(table, options)
+    ]
     if not lengths:
         raise options.error("no field is a sequence. Remove this", "max_length")
     longest = np.max(lengths, axis=0)

@@ -22,9 +22,10 @@ import numpy as np
 from lodtrain.config import dump
 from lodtrain.data.blocks import blocks, spilling
 from lodtrain.data.dataset import Dataset, Windows
-from lodtrain.data.fields.base import Field, restore_fields, store_fields
+from lodtrain.data.fields import Field
 from lodtrain.data.options import SPLITS, DataOptions
 from lodtrain.data.readers import from_path, locate
+from lodtrain.data.schema import restore_fields, store_fields
 from lodtrain.errors import UserError, log
 from lodtrain.files import Source, find, write_bytes
 from lodtrain.files.places import cache_home

@@ -29,7 +29,7 @@ def export(source: str | Path, output: str | Path, state: bool = False) -> float
         for name, array in scope.items()
         if not np.isfinite(array).all()
     )
-    translation = Translation(network.stepping if state else network.block, scope, state)
+    translation = Translation(network.stepping if state else network, scope, state)
     data = translation.model().SerializeToString()
     onnx.checker.check_model(data, full_check=True)
     difference = check(data, translation, scope, backends.select("cpu"))

@@ -1,13 +1,8 @@
-"""Fields at the edge of an exported graph, where numbers are in their columns' own units."""
+"""A field as an exported graph's inputs: its padded values, and the lengths of each LoD level."""
 
 from __future__ import annotations
 
-import numpy as np
-from onnx import TensorProto
-
 from lodtrain.data import Field
-from lodtrain.data.fields.scaler import Scaler
-from lodtrain.data.numbers import LARGEST
 from lodtrain.graph.onnx import Graph, Padded
 
 
@@ -29,35 +24,7 @@ def declare(graph: Graph, field: Field) -> Padded:
         return graph("Pad", name, graph("Concat", [0] * depth, short, axis=0), "", range(1, depth + 1))
 
     name = padded_input(field.name, field.dtype, depth, *[field.width] * (field.dtype != "int64"))
-    x = Padded(name, tuple(padded_input(lengths_name(field.name, it), "int64", it) for it in range(depth)))
-    return x.holding(_scaled(graph, field.scaler, x)) if field.scaler else x
-
-
-def unscaled(graph: Graph, scaler: Scaler, name: str) -> str:
-    if scaler.options.scale == "train":
-        name = graph("Add", graph("Mul", name, scaler.std), scaler.mean)
-    limit = float(np.arcsinh(LARGEST))
-    return graph("Sinh", graph("Clip", name, -limit, limit)) if scaler.options.transform else name
-
-
-def _scaled(graph: Graph, scaler: Scaler, x: Padded) -> str:
-    name = graph("Asinh", x.name) if scaler.options.transform else x.name
-    if scaler.options.scale == "example":
-        return _standardised(graph, x.holding(name))
-    if scaler.options.scale == "none":
-        return name
-    # What float32 drops from the mean matters where the spread is small beside it, as in dates.
-    rounded = scaler.mean.astype(np.float32)
-    return graph("Div", graph("Sub", graph("Sub", name, rounded), scaler.mean - rounded), scaler.std)
-
-
-def _standardised(graph: Graph, x: Padded) -> str:
-    count = graph("Cast", graph("Max", graph.length(x), 1), to=TensorProto.FLOAT)
-
-    def mean(name: str) -> str:
-        return graph("Div", graph("ReduceSum", graph.masked(x.holding(name)), [1]), count)
-
-    shifted = graph("Sub", x.name, graph.columns(x.name, 0, 1, axis=1))  # a constant channel is exactly 0
-    centred = graph("Sub", shifted, mean(shifted))
-    std = graph("Sqrt", mean(graph("Mul", centred, centred)))
-    return graph("Div", centred, graph("Where", graph("Greater", std, 0.0), std, 1.0))
+    x = Padded(
+        name, tuple(padded_input(lengths_name(field.name, level), "int64", level) for level in range(depth))
+    )
+    return field.export(graph, x)

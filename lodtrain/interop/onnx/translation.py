@@ -3,31 +3,26 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, final
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, final
 
 import numpy as np
 import onnx
 from onnx import helper
 
-from lodtrain.config import dump
 from lodtrain.data import Field
 from lodtrain.errors import UserError, raise_together
 from lodtrain.graph import Variable
 from lodtrain.graph.onnx import Graph, Inexpressible, Padded, standing_for
 from lodtrain.graph.plan import Plan
-from lodtrain.interop.attribution import layer_error
 from lodtrain.interop.onnx import fields
 from lodtrain.interop.onnx.ops import UNUSED, translate
 from lodtrain.lod import Array
-from lodtrain.model.build.block import Block
-from lodtrain.model.heads.base import Head
-from lodtrain.model.metrics.base import softmax
-from lodtrain.model.metrics.spans import SCHEMES, allowed_steps
+from lodtrain.model import Network
+from lodtrain.model.heads import Head, HeadOptions
 
 _OPSET, _IR_VERSION = 18, 8
 _MAX_BYTES = 2**31 - 2**27  # protobuf's limit, less room for the vocabularies
-_HEADS = ("classifier", "regressor", "crf", "ctc", "language_model")
 
 
 class Expected(NamedTuple):
@@ -39,18 +34,19 @@ class Expected(NamedTuple):
 
 @final
 class Translation:
-    """With `state`, what a carrying block takes and leaves is an input and an output. Without, it is zero."""
+    """With `state`, a carrying network's states are inputs and outputs. Without, they start at zero."""
 
-    def __init__(self, block: Block, parameters: Mapping[str, Array], state: bool) -> None:
-        self.assembly = assembly = block.assembly
+    def __init__(self, network: Network, parameters: Mapping[str, Array], state: bool) -> None:
+        self.assembly = assembly = network.assembly
+        self._heads = network.heads
         self.fields: dict[str, Field] = {}  # those that are inputs
         self.states: dict[str, Variable] = {}  # the other inputs
         self.expected: dict[str, Expected] = {}
         self._graph, self._parameters = Graph(), parameters
         self._values: dict[Variable, Padded] = {}
-        _check_heads(block, state)
+        _check_heads(network, state)
         carried = assembly.carried if state else {}
-        outputs = [*(head.scores for head in assembly.heads.values()), *carried.values()]
+        outputs = [*(head.scores for head in self._heads.values()), *carried.values()]
         plan = Plan(assembly.program.nodes, outputs)
         for name, variable in assembly.inputs.items():
             if variable in plan.sources:
@@ -65,8 +61,8 @@ class Translation:
             try:
                 translate(self._graph, node, self._values)
             except Inexpressible as error:
-                raise layer_error(block, node, f"this layer cannot be exported: {error}.") from None
-        for head in assembly.heads.values():
+                raise UserError(f"this layer cannot be exported: {error}.", node.layer.where) from None
+        for head in self._heads.values():
             self._add_head(head)
         for fed, last in carried.items():
             self._add_output(_state_name(fed, "next_state"), self._values[last], Expected(last))
@@ -79,10 +75,10 @@ class Translation:
             producer_name="lodtrain",
         )
         described = {
-            "inputs": {name: _described(field) for name, field in self.fields.items()},
-            "heads": {name: _described_head(head) for name, head in self.assembly.heads.items()},
+            "inputs": {name: field.export_metadata() for name, field in self.fields.items()},
+            "heads": {name: head.export_metadata() for name, head in self._heads.items()},
         }
-        helper.set_model_props(model, {key: json.dumps(it) for key, it in described.items()})
+        helper.set_model_props(model, {key: json.dumps(part) for key, part in described.items()})
         return model
 
     def _source(self, variable: Variable, state: bool) -> Padded:
@@ -99,56 +95,37 @@ class Translation:
         return Padded(graph.input(name, "float32", ["batch", variable.width]))
 
     def _add_head(self, head: Head) -> None:
-        graph, field, kind = self._graph, head.field, head.options.type_name
-        scores, name = self._values[head.scores], head.name
-        if field.scaler:
-            # A horizon that is projected at once gets its time axis here.
-            steps = [field.steps or 1] * (field.lod_level - scores.depth)
-            rows = graph("Reshape", scores.name, [0, *steps, field.width]) if steps else scores.name
-            values = scores.holding(fields.unscaled(graph, field.scaler, rows))
-            expected = Expected(head.scores, lambda it: field.unscale(it.reshape(-1, *steps, field.width)))
-            self._add_output(f"{name}.values", values, expected, [*steps, field.width])
-        else:
-            self._add_output(
-                f"{name}.{'emissions' if kind == 'crf' else 'scores'}", scores, Expected(head.scores)
-            )
-        if kind == "classifier":
-            op, function = ("Sigmoid", _sigmoid) if field.kind == "labels" else ("Softmax", softmax)
-            chances = scores.holding(graph(op, scores.name))
-            self._add_output(f"{name}.probabilities", chances, Expected(head.scores, function))
-        if kind == "crf":
-            transitions = self._parameters[head.outputs[1].name]
-            if (scheme := (head.statistics or {}).get("scheme")) in SCHEMES:
-                transitions = np.where(allowed_steps(scheme, field.vocabulary.entries), transitions, -np.inf)
-            graph.output(f"{name}.transitions", transitions, "float32", transitions.shape)
+        graph, scores, name = self._graph, self._values[head.scores], head.name
+        for output in head.export(graph, scores):
+            expected = Expected(head.scores, output.expected)
+            self._add_output(f"{name}.{output.name}", output.value, expected, output.row_shape)
+        for key, constant in head.export_constants(self._parameters).items():
+            graph.output(f"{name}.{key}", constant, "float32", constant.shape)
         if scores.depth:
             graph.output(f"{name}.steps", scores.lengths[0], "int64", ["batch"])
 
-    def _add_output(self, name: str, x: Padded, expected: Expected, row: list[int] | None = None) -> None:
+    def _add_output(self, name: str, x: Padded, expected: Expected, row: Sequence[int] = ()) -> None:
         steps = [f"{name.partition('.')[0]}_output_steps"] * x.depth
         shape: list[int | str] = ["batch", *steps, *(row or [expected.variable.width])]
         self._graph.output(name, self._graph.masked(x), "float32", shape)
         self.expected[name] = expected
 
 
-def _check_heads(block: Block, state: bool) -> None:
-    assembly = block.assembly
+def _check_heads(network: Network, state: bool) -> None:
+    assembly, heads = network.assembly, network.heads.values()
+    types = HeadOptions.members.items()
+    able = ", ".join(name for name, kind in types if issubclass(kind, HeadOptions) and kind.is_exportable)
     raise_together(
-        head.options.error(f"a {head.options.type_name} cannot be exported. These can: {', '.join(_HEADS)}.")
-        for head in assembly.heads.values()
-        if head.options.type_name not in _HEADS
+        head.options.error(f"a {head.options.type_name} cannot be exported. These can: {able}.")
+        for head in heads
+        if not head.options.is_exportable
     )
     if 4 * assembly.parameter_count() > _MAX_BYTES:
         raise UserError(f"{assembly.parameter_count():,} parameters do not fit in an ONNX file's 2 GiB.")
     if not state:
         return
     advice = "Leave out --state."
-    for head in assembly.heads.values():
-        if reach := head.lineage.find("ahead", "uncarried"):
-            raise reach.error(f"so the model cannot read a sequence in chunks. {advice}")
-        for options in (assembly.fields[it].options for it in sorted(head.lineage.fields)):
-            if getattr(options, "scale", None) == "example" or options.in_future:
-                raise options.error(f"this field needs the whole sequence, not chunks. {advice}")
+    assembly.check_chunkable([head.input for head in heads], advice)
     if not assembly.carried:
         raise UserError(f"no layer of this model keeps a state. {advice}")
 
@@ -157,19 +134,3 @@ def _state_name(fed: Variable, kind: str) -> str:
     """encoder.state_0, from @state/encoder_0."""
     layer, _, number = fed.name.partition("/")[2].rpartition("_")
     return f"{layer}.{kind}_{number}"
-
-
-def _sigmoid(x: Array) -> Array:
-    return np.exp(-np.logaddexp(0, -x))
-
-
-def _described(field: Field) -> dict[str, Any]:
-    return dump(field.options) | {"vocabulary": field.vocabulary.entries or None}
-
-
-def _described_head(head: Head) -> dict[str, Any]:
-    kind, field = head.options.type_name, head.field
-    described = {"type": kind, "target": field.name, "labels": field.vocabulary.entries or None}
-    if field.kind == "labels":
-        return described | {"threshold": dump(head.options)["threshold"]}
-    return described | {"blank": len(field.vocabulary)} if kind == "ctc" else described

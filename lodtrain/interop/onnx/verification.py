@@ -10,7 +10,6 @@ import onnxruntime
 
 from lodtrain.backends import Backend
 from lodtrain.data import Field
-from lodtrain.data.fields.collector import Raw
 from lodtrain.graph import Runner, Scope
 from lodtrain.interop.onnx.fields import lengths_name
 from lodtrain.interop.onnx.translation import Translation
@@ -100,17 +99,6 @@ def _made_up(
         feed[variable.name] = tensor(given[name])
     for name, field in translation.fields.items():
         own = levels[: field.lod_level]
-        feed[name] = x = tensor(_rows(field, own[-1].total if own else count, generator), own)
+        x, feed[name] = field.sample(own[-1].total if own else count, own, generator)
         given.update(field_inputs(field, x))
-        if field.scaler:
-            feed[name] = field.encode(Raw(tensor(x.rows.astype(np.float64), own)))[0]
     return given, feed
-
-
-def _rows(field: Field, count: int, generator: np.random.Generator) -> Array:
-    if field.dtype == "int64":
-        return generator.integers(0, len(field.vocabulary), (count, 1))
-    if field.scaler is None:
-        return generator.integers(0, 2, (count, field.width)).astype(np.float32)
-    rows = generator.normal(field.scaler.mean, field.scaler.std, (count, field.width))
-    return (np.sinh(rows) if field.scaler.options.transform else rows).astype(np.float32)

@@ -11,8 +11,8 @@ from itertools import accumulate
 import numpy as np
 
 from lodtrain.backends import Activation
+from lodtrain.errors import UserError
 from lodtrain.graph import Node, Variable
-from lodtrain.interop.attribution import layer_error
 from lodtrain.interop.weights.recipes import rnn_parameters
 from lodtrain.lod import Array
 from lodtrain.model.build.block import Block
@@ -45,17 +45,16 @@ def row_factors(block: Block) -> dict[str, Array]:
                     weight = makers[weight].inputs[0] or weight
                 # NaN marks the rows that no layer has read yet.
                 part = rows.setdefault(weight, np.full(weight.shape[0], np.nan))[start : start + len(factors)]
-                if not (
-                    np.isnan(part) | (part == factors)
-                ).all():  # a layer that shares them needs other factors
-                    raise layer_error(block, node, _REFUSAL)
+                agrees = np.isnan(part) | (part == factors)
+                if not agrees.all():  # a layer that shares the rows needs other factors
+                    raise UserError(_REFUSAL, node.layer.where)
                 part[:] = factors
         elif isinstance(op, Dropout) and _follows_own_gru(op, makers.get(node.inputs[0])):
             columns[output] = np.full(output.width, 1 - op.probability)
         elif not isinstance(op, WeightDropout) and not columns.keys().isdisjoint(node.inputs):
             passed = _output_factors(node, _input_factors(node.inputs, columns))
             if passed is None:
-                raise layer_error(block, node, _REFUSAL)
+                raise UserError(_REFUSAL, node.layer.where)
             if (passed != 1).any():
                 columns[output] = passed
     return {

@@ -14,7 +14,6 @@ from lodtrain.config import dump
 from lodtrain.data import store_fields
 from lodtrain.errors import UserError, log, raise_together, suggest
 from lodtrain.graph import Variable
-from lodtrain.interop.attribution import layer_error
 from lodtrain.interop.weights import combined, dropout_scale, fluid, pytorch
 from lodtrain.interop.weights.formats import read_weights
 from lodtrain.interop.weights.recipes import Recipe, Shape, roles
@@ -119,15 +118,13 @@ class _Matcher:
     def _objections(self) -> Iterator[UserError]:
         for role in self._roles.values():
             for message in (fluid if self._is_fluid else pytorch).objections(role):
-                yield layer_error(self._network.block, role.node, message)
+                yield UserError(message, role.node.layer.where)
         for parameter, role in self._roles.items():
             changes = self._renumberings.get(parameter.name, ())
             needs_bias = any(renumbering.unpredictable().any() for renumbering in changes)
             if needs_bias and role.layer_type == "fc" and role.node.inputs[1] is None:
                 message = "without a bias, this cannot rule out a token that the vocabulary file lacks."
-                yield layer_error(
-                    self._network.block, role.node, f"{message} Give --unknown and --boundary a token each."
-                )
+                yield UserError(f"{message} Give --unknown and --boundary a token each.", role.node.layer.where)
 
     def _row_factors(self) -> dict[str, Array]:
         try:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lodtrain.data import Field, Vocabulary, load_splits, restore_fields, store_fields
-from lodtrain.data.fields.options import SymbolOptions, Tokens
+from lodtrain.data.fields.symbols import SymbolOptions
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN
 from lodtrain.errors import UserError, log, suggest
 from lodtrain.files import Source, read_lines
@@ -53,7 +53,7 @@ def fields_from(
 ) -> tuple[dict[str, Field], dict[str, Array]]:
     """The fields, and for each file of tokens the place in it of each of the field's ids."""
     declared = config.data.fields
-    owners = [name for name, field in declared.items() if not getattr(field, "vocabulary", None)]
+    owners = [name for name, field in declared.items() if field.owner(name) == name]
     symbols = [name for name in owners if isinstance(declared[name], SymbolOptions)]
     state, places, listed = {}, {}, set()
     for name, file in files.items():
@@ -61,7 +61,7 @@ def fields_from(
             message = f"{name!r} is no field with a vocabulary of its own. {suggest(name, symbols)}"
             raise UserError(message, "--vocabulary")
         entries = _entries(Path(file))
-        if isinstance(declared[name], Tokens):
+        if declared[name].is_text:
             listed.update(entries)
             entries, places[name] = _with_specials(entries, {UNKNOWN: unknown, BOUNDARY: boundary}, file)
         state[name] = {"vocabulary": entries}
@@ -90,7 +90,7 @@ def renumberings(network: Network, places: Mapping[str, Array]) -> dict[str, lis
         vocabulary = network.fields[name].vocabulary
         longer = Vocabulary([*vocabulary, ""])
         fields = {
-            key: replace(field, vocabulary=longer) if field.vocabulary is vocabulary else field
+            key: replace(field, fitted=longer) if field.vocabulary is vocabulary else field
             for key, field in network.fields.items()
         }
         for old, new in zip(network.parameters(), Network(network.config, fields).parameters(), strict=True):
@@ -98,7 +98,7 @@ def renumberings(network: Network, places: Mapping[str, Array]) -> dict[str, lis
                 after = own.max() + 1 + np.arange(old.shape[axis] - len(own))  # CTC's blank
                 found.setdefault(old.name, []).append(Renumbering(axis, np.concatenate([own, after])))
     for table, field in network.assembly.tables.items():
-        if field.kind != "tokens":  # its last row stands for the classes that train lacks
+        if not field.has_unknown_token:  # its last row stands for the classes that train lacks
             found[table.name] = [Renumbering(0, np.append(np.arange(len(field.vocabulary)), -1))]
     return found
 

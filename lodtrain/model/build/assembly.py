@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, TypeAlias, final
+from collections.abc import Iterable, Mapping
+from typing import Protocol, TypeAlias, final
 
 import numpy as np
 
 from lodtrain.data import Batch, Field
-from lodtrain.graph import Program, Spec, Variable
+from lodtrain.graph import Origin, Program, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
-from lodtrain.model.build.lineage import Lineage
-
-if TYPE_CHECKING:
-    from lodtrain.model.heads.base import Head
+from lodtrain.model.build.lineage import Lineage, trace
 
 Feed: TypeAlias = dict[str, LoDTensor]
 # What the layers carry from one chunk of each sequence to the next: host arrays with a row a sequence.
 State: TypeAlias = dict[str, Array]
 
 _EXAMPLES, _FRESH = "@examples", "@fresh"
+
+
+class Feeder(Protocol):
+    """What an Assembly knows of a head: it derives further inputs from its target."""
+
+    @property
+    def field(self) -> Field: ...
+
+    def extend_feed(self, batch: Batch, feed: Feed) -> None: ...
 
 
 @final
@@ -30,23 +36,46 @@ class Assembly:
     def __init__(self, program: Program, fields: Mapping[str, Field], stream: bool, carrying: bool) -> None:
         self.program = program
         self.fields = fields
-        self.stream = stream  # whether the data is one
+        self.stream = stream  # whether the data is one long sequence
         self.carrying = carrying
-        self.heads: dict[str, Head] = {}
+        self.heads: dict[str, Feeder] = {}
         self.carried: dict[Variable, Variable] = {}  # a fed state, and its value after the run
         self.tables: dict[Variable, Field] = {}  # an embedding table, and the field whose vocabulary it has
-        self.lineage: dict[Variable, Lineage] = {}
+        self.stateful: set[Origin] = set()  # the layers that can carry their state
         program.example_keys = self.fed(_EXAMPLES, 1, "int64")
         self.fresh = self.fed(_FRESH, 1)  # 1 in a sequence's first chunk, and 0 after it
-        self.inputs = {name: self.fed(name, it.width, it.dtype, it.lod_level) for name, it in fields.items()}
-        for name, variable in self.inputs.items():
-            own = frozenset([name])
-            self.lineage[variable] = Lineage(own, own).at_level(variable.lod_level or 0)
+        self.inputs = {
+            name: self.fed(name, field.width, field.dtype, field.lod_level) for name, field in fields.items()
+        }
 
     def fed(self, name: str, width: int, dtype: str = "float32", lod_level: int = 0) -> Variable:
         """The input called `name`. One that a head derives from a field is named `<field>@<anything>`."""
         known = self.program.variables.get(name)
         return known or self.program.add_variable(name, Spec((-1, width), dtype, lod_level), True)
+
+    def field_of(self, fed: Variable) -> Field | None:
+        """The field that an input is, or that a head derives it from."""
+        return None if fed.is_parameter else self.fields.get(fed.name.partition("@")[0])
+
+    def lineages(self) -> Mapping[Variable, Lineage]:
+        """Of the variables that have been built so far."""
+        sources = {}
+        for variable in self.program.variables.values():
+            if field := self.field_of(variable):
+                own = frozenset([field.name])
+                is_sequence = field.lod_level and variable is self.inputs[field.name]
+                sources[variable] = Lineage(own, own if is_sequence else frozenset())
+        return trace(self.program.nodes, sources, self.stateful)
+
+    def check_chunkable(self, variables: Iterable[Variable], advice: str) -> None:
+        """Raise a UserError unless reading a sequence in chunks gives these variables their true values."""
+        lineages = self.lineages()
+        for lineage in map(lineages.__getitem__, variables):
+            if dependency := lineage.find("ahead", "uncarried"):
+                raise dependency.error(f"so the model cannot read a sequence in chunks. {advice}")
+            for name in sorted(lineage.fields):
+                if not (options := self.fields[name].options).streams:
+                    raise options.error(f"this field needs the whole sequence, not chunks. {advice}")
 
     def feed(self, batch: Batch, state: State | None = None) -> Feed:
         feed = dict(batch.feed)
@@ -62,8 +91,8 @@ class Assembly:
         if self.carried:
             count = len(batch.examples)
             feed[_FRESH] = tensor(np.full((count, 1), not state, np.float32))
-            for it in self.carried:
-                feed[it.name] = tensor(state[it.name] if state else np.zeros((count, it.width), np.float32))
+            for fed in self.carried:
+                feed[fed.name] = tensor(state[fed.name] if state else np.zeros((count, fed.width), np.float32))
         return feed
 
     def parameter_count(self) -> int:

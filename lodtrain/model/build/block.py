@@ -14,19 +14,52 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Literal, final
+from typing import ClassVar, TypeAlias, final
 
-from lodtrain import layers
 from lodtrain.data import Field
 from lodtrain.errors import UserError, Where, raise_together, suggest
-from lodtrain.graph import Variable, current_program, program_guard
+from lodtrain.graph import Origin, Variable, current_program, program_guard
 from lodtrain.layers.basic import joined
 from lodtrain.layers.control import keyed_by
 from lodtrain.model.build.assembly import Assembly
-from lodtrain.model.build.layer import LayerOptions, Like, Outputs
-from lodtrain.model.build.lineage import Lineage, Reach
+from lodtrain.model.build.carry import Carry
 from lodtrain.model.build.memory import check_fits
 from lodtrain.model.build.names import name_errors, unknown_name
+from lodtrain.options import Choice, option
+
+# A layer's results by name, as in encoder.last. The layer's own is under "".
+Outputs: TypeAlias = dict[str, Variable]
+
+
+class LayerOptions(Choice):
+    """A layer. A subclass joins the config's grammar by naming its type, and implements `build`."""
+
+    is_head: ClassVar[bool] = False
+
+    input: str | list[str] | None = option(
+        "A field, a layer, layer.output, or a list of these. Default: the layer above.", default=None
+    )
+
+    @property
+    def input_names(self) -> list[str]:
+        return [self.input] if isinstance(self.input, str) else self.input or []
+
+    def check(self) -> None:
+        if self.input == []:
+            raise self.error("the list is empty. Name an input, or leave this out", "input")
+
+    def build(self, context: LayerContext) -> Outputs:
+        """Add the layer to the current Program. A TypeError or ValueError is reported as the user's."""
+        raise NotImplementedError
+
+
+@final
+class Like(LayerOptions, type="like"):
+    """Another layer again, with its parameters, on this input."""
+
+    keyed = True
+
+    like: str = option("The layer to apply again.")
 
 
 @final
@@ -88,7 +121,7 @@ class Block:
         if name in self.layers:
             outputs = self.layer(name)
             if output not in outputs or written.endswith("."):
-                choices = [f"{name}.{it}".rstrip(".") for it in outputs]
+                choices = [f"{name}.{known}".rstrip(".") for known in outputs]
                 raise UserError(f"{name!r} has no output {output!r}. {suggest(written, choices)}", where)
             return outputs[output]
         if self.owner and name in self.owner.block.names():
@@ -105,12 +138,7 @@ class Block:
     def above(self, name: str) -> str | None:
         """The nearest layer above that is not a head."""
         earlier = list(self.layers)[: list(self.layers).index(name)]
-        return next((it for it in reversed(earlier) if not self.layers[it].is_head), None)
-
-    def lineage(self, variable: Variable) -> Lineage:
-        """What an owner made for this block, such as a memory, stems from all that the owner has read."""
-        known = self.assembly.lineage.get(variable)
-        return self.owner.lineage if known is None and self.owner else known or Lineage()
+        return next((other for other in reversed(earlier) if not self.layers[other].is_head), None)
 
     def from_top(self, variable: Variable) -> Variable:
         """A variable of the outermost block, as this block sees it."""
@@ -118,21 +146,20 @@ class Block:
 
     def _from_outside(self, outer: Variable) -> Variable:
         if outer not in self._imported:
-            with self._entered(self._scope_name):
-                inner = self._imported[outer] = self._import(outer) if self._import else outer
-            self.assembly.lineage[inner] = self.lineage(outer)
-            if self.owner:  # a step may hand it on as its output or as a memory, with no layer in between
-                self.owner._read(self.lineage(outer))
+            with self._entered(self._scope_name, self._program.layer):
+                self._imported[outer] = self._import(outer) if self._import else outer
         return self._imported[outer]
 
     @contextmanager
-    def _entered(self, scope_name: str) -> Iterator[None]:
-        outer, self._program.scope_name = self._program.scope_name, scope_name
+    def _entered(self, scope_name: str, layer: Origin) -> Iterator[None]:
+        program = self._program
+        outer = program.scope_name, program.layer
+        program.scope_name, program.layer = scope_name, layer
         try:
-            with program_guard(self._program), keyed_by(self._example_keys):
+            with program_guard(program), keyed_by(self._example_keys):
                 yield
         finally:
-            self._program.scope_name = outer
+            program.scope_name, program.layer = outer
 
     def _outputs(self, name: str) -> Outputs:
         if name in self.built:
@@ -145,8 +172,8 @@ class Block:
         home, original = self._original(name)
         context = LayerContext(self, name, home, original)
         try:
-            with self._entered(home._scope_name), self._program.name_scope(original):
-                self.built[name] = context.finish(context.original.build(context))
+            with self._entered(home._scope_name, context.origin), self._program.name_scope(original):
+                self.built[name] = context.original.build(context)
             check_fits(self.assembly.parameter_count())
         except (TypeError, ValueError) as error:
             raise written.error(str(error)) from None
@@ -158,7 +185,7 @@ class Block:
         block, seen = self, []
         while isinstance(layer := block.layers[name], Like):
             seen.append(layer)
-            known = [it for it in block.names() if it != name and it not in self.assembly.fields]
+            known = [other for other in block.names() if other != name and other not in self.assembly.fields]
             name = layer.like
             while name not in block.layers:
                 if block.owner is None:
@@ -177,21 +204,6 @@ class Block:
 
 
 @final
-class Carry:
-    """A state with one row a sequence. Start from `initial` (None means zeros), and `keep` the last value."""
-
-    def __init__(self, assembly: Assembly, fed: Variable | None, start: Variable | None) -> None:
-        self._assembly, self._fed = assembly, fed
-        self.initial = fed or start
-        if fed and start:
-            self.initial = layers.elementwise_add(fed, layers.elementwise_mul(start, assembly.fresh))
-
-    def keep(self, last: Variable) -> None:
-        if self._fed:
-            self._assembly.carried[self._fed] = last
-
-
-@final
 class LayerContext:
     """One layer being built. Under `like`, `inputs` are the copy's and `input_names` the original's."""
 
@@ -199,14 +211,14 @@ class LayerContext:
         self.block = block
         self.name = name
         self.assembly = block.assembly
-        self.lineage = Lineage()  # of all that the layer has read so far
         self._written = block.layers[name]
+        outer = block.owner.origin.path if block.owner else ()
+        self.origin: Origin = Origin((*outer, name), self._written.where())
         self.original = home.layers[original]
         self.is_copy = self.original is not self._written
         above = home.above(original)
         self.input_names = self.original.input_names or ([above] if above else [])
         self._inputs: list[Variable] | None = None
-        self._carries = False
 
     def inputs(self) -> list[Variable]:
         """The variables that `input` names, as they are."""
@@ -222,8 +234,6 @@ class LayerContext:
                 raise UserError(
                     f"the first layer needs an `input`. {suggest('', self.assembly.fields)}", where
                 )
-            for variable in self._inputs:
-                self.lineage = self.lineage.merged(block.lineage(variable))
         return self._inputs
 
     def input(self) -> Variable:
@@ -239,9 +249,7 @@ class LayerContext:
 
     def resolve(self, name: str, where: Where) -> Variable:
         """The variable that another option names."""
-        variable = self.block.resolve(name, where)
-        self._read(self.block.lineage(variable))
-        return variable
+        return self.block.resolve(name, where)
 
     def outside(self, name: str, where: Where) -> Variable:
         """What an outer name means to the layers inside. Under `like`, an input's name means the copy's."""
@@ -259,12 +267,6 @@ class LayerContext:
             raise UserError(f"there is no field {name!r}. {suggest(name, self.assembly.fields)}", where)
         return self.assembly.fields[name]
 
-    def read_field(self, name: str, where: Where) -> Variable:
-        """A field's variable in the outermost Program, as something that this layer's result depends on."""
-        variable = self.assembly.inputs[self.field(name, where).name]
-        self._read(self.assembly.lineage[variable])
-        return variable
-
     def nested(
         self,
         layers: Mapping[str, LayerOptions],
@@ -278,46 +280,11 @@ class LayerContext:
         )
         return Block(self.assembly, layers, bound or {}, first_input, self, imported)
 
-    def looks_ahead(self, x: Variable, reason: str) -> None:
-        """Declare that a row depends on later rows of x's sequences. `reason` completes "this layer ...".
-
-        A result with fewer LoD levels than the input is known to be a summary, and needs no declaring.
-        """
-        self._reach("ahead", x, reason)
-
-    def cannot_carry(self, x: Variable, reason: str) -> None:
-        """Declare that the layer gives another result when x's sequences arrive in chunks."""
-        self._reach("uncarried", x, reason)
-
     def carry(self, x: Variable, width: int, start: Variable | None = None) -> Carry:
-        """Declare a state that runs along x's sequences from `start`, and continues from chunk to chunk."""
-        fed = None
-        if self.block.owner:
-            self.cannot_carry(x, "keeps its state inside another layer")
-        elif x.lod_level == 1:
-            self._carries = True
-            if self.assembly.carrying:
-                fed = self.assembly.fed(self.assembly.program.unique_name(f"@state/{self.name}"), width)
-        return Carry(self.assembly, fed, start)
-
-    def finish(self, outputs: Outputs) -> Outputs:
-        """Record where the results come from."""
-        finest = max(self.inputs(), key=lambda it: it.lod_level or 0)
-        whole, reason = self.lineage, "sums up the whole sequence"
-        for variable in outputs.values():
-            self.lineage = whole
-            if (variable.lod_level or 0) < (finest.lod_level or 0):
-                self._reach("summary", finest, reason)
-                if not self._carries:
-                    self.cannot_carry(finest, reason)
-            self.assembly.lineage[variable] = self.lineage.at_level(variable.lod_level or 0)
-        if self.block.owner:
-            self.block.owner._read(self.assembly.lineage[outputs[""]])
-        return outputs
-
-    def _read(self, lineage: Lineage) -> None:
-        self.lineage = self.lineage.merged(lineage._replace(along=frozenset()))
-
-    def _reach(self, kind: Literal["ahead", "summary", "uncarried"], x: Variable, reason: str) -> None:
-        fields = (self.assembly.lineage.get(x) or self.lineage).fields
-        self._read(Lineage(reaches=(Reach(kind, x.lod_level or 0, fields, reason, self._written.where()),)))
+        """A state that runs along x's sequences from `start`. A layer that has one can read them in chunks."""
+        fed, assembly = None, self.assembly
+        if x.lod_level == 1 and not self.block.owner:
+            assembly.stateful.add(self.origin)
+            if assembly.carrying:
+                fed = assembly.fed(assembly.program.unique_name(f"@state/{self.name}"), width)
+        return Carry(assembly, fed, start)

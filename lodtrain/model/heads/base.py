@@ -3,39 +3,74 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from lodtrain import layers
 from lodtrain.backends import Backend
-from lodtrain.data import BOUNDARY_ID, Batch, Dataset
+from lodtrain.data import BOUNDARY_ID, Batch, Dataset, FieldOptions
 from lodtrain.graph import Scope, Variable
 from lodtrain.layers.parameters import BiasAttr, WeightAttr
 from lodtrain.lod import Array, Level, LoDTensor, tensor
-from lodtrain.model.build.assembly import Assembly, Feed
-from lodtrain.model.build.block import LayerContext
-from lodtrain.model.build.layer import LayerOptions, Outputs
+from lodtrain.model.build.assembly import Feed
+from lodtrain.model.build.block import LayerContext, LayerOptions, Outputs
 from lodtrain.model.forward import Run
 from lodtrain.model.layers.derived import ATTR_HELP
-from lodtrain.options import NonNegative, option
+from lodtrain.model.metrics import Metric, Tally
+from lodtrain.options import NonNegative, TrainingOnly, option
+
+if TYPE_CHECKING:
+    from lodtrain.graph.onnx import Graph, Padded
 
 Record: TypeAlias = dict[str, Any]
-# What a head counts in a batch. Batches are added up with +=, key by key: numbers, arrays, Counters, lists.
-Tally: TypeAlias = dict[str, Any]
+
+Reduction: TypeAlias = TrainingOnly[Literal["token", "sequence"]]
 
 REDUCTION_HELP = "The loss is the mean over target rows (token), or over sequences of the sum in each."
+
+
+class MistakeView(NamedTuple):
+    """How a report shows where a head errs."""
+
+    key: str  # of the answer in a record
+    layout: Literal["text", "tags", "curves"] = "text"
+    title: str = "Most confident mistakes"
+    has_confusions: bool = False
+    most_examples: int = 5000  # to look through, so that a report takes little of a run's time
+
+
+TAG_MISTAKES = MistakeView("tags", layout="tags", has_confusions=True)
+
+
+class VocabularyAxis(NamedTuple):
+    """An axis of a parameter, and what its first places stand for. Numbers mark places that are no class."""
+
+    parameter: Variable
+    axis: int
+    entries: Sequence[str | int]
+
+
+class ExportedOutput(NamedTuple):
+    """An ONNX output called `<head>.<name>`. It must equal `expected` of the engine's `scores`."""
+
+    name: str
+    value: Padded
+    expected: Callable[[Array], Array] = np.asarray
+    row_shape: Sequence[int] = ()  # if it is not that of `scores`
 
 
 class HeadOptions(LayerOptions):
     """A subclass names its type and implements `head`."""
 
     is_head = True
+    is_exportable: ClassVar[bool] = True
+    learns_from_stream: ClassVar[bool] = False
 
     target: str = option("The field to predict.")
-    weight: NonNegative = option("A factor on this head's loss.", default=1.0)
-    reduction: Literal["token", "sequence"] = option(REDUCTION_HELP, default="token")
+    weight: TrainingOnly[NonNegative] = option("A factor on this head's loss.", default=1.0)
+    reduction: Reduction = option(REDUCTION_HELP, default="token")
     param_attr: WeightAttr = option(ATTR_HELP["param_attr"], default=None)
     bias_attr: BiasAttr = option(ATTR_HELP["bias_attr"], default=None)
 
@@ -52,24 +87,29 @@ class Head(ABC):
 
     scores: Variable  # what `input: <head>` and `predict --layer <head>` give
     loss: Variable  # its entries add up to the batch's loss sum
-    metric_names: tuple[str, ...]  # the main one first
+    metrics: Sequence[Metric]  # the main one first
     streams = False  # whether `records` is right on a part of a sequence
     fixed_shape = False  # whether the lists in a record have the same length in every example
+    predicts_next = False  # whether it reads its target one step late, after a first </s>
+    no_top_k = ""  # why it has no likeliest answers to list, if so
+    mistake_view: MistakeView | None = None
 
-    def __init__(self, options: HeadOptions, context: LayerContext, kinds: Sequence[str]) -> None:
-        """`kinds` are the types of field that the head can predict."""
+    def __init__(self, options: HeadOptions, context: LayerContext, *targets: type[FieldOptions]) -> None:
+        """`targets` are the types of field that the head can predict."""
         self.options = options
         self.name = context.name
+        self.assembly = context.assembly
         self.field = context.field(options.target, options.where("target"))
-        if self.field.kind not in kinds:
+        if not isinstance(self.field.options, targets):
+            wanted = " or ".join(target.type_name for target in targets)
             raise options.error(
-                f"a {options.type_name} predicts a field of type {' or '.join(kinds)}, "
-                f"and {options.target!r} is of type {self.field.kind}",
+                f"a {options.type_name} predicts a field of type {wanted}, "
+                f"and {options.target!r} is of type {self.field.options.type_name}",
                 "target",
             )
         self.input = context.input()
-        self.lineage = context.lineage.at_level(self.input.lod_level or 0)
-        self.target = context.assembly.inputs[options.target]
+        self.lineage = self.assembly.lineages()[self.input]
+        self.target = self.assembly.inputs[options.target]
         self.statistics: Any = None  # what `fit` found in train; a checkpoint may lack it
 
     def project(self, size: int) -> Variable:
@@ -102,7 +142,7 @@ class Head(ABC):
         """What `records` and `tally` read from a Run. Predicting computes only these."""
         return [self.scores]
 
-    def check(self, assembly: Assembly) -> None:  # noqa: B027
+    def check(self, heads: Iterable[Head]) -> None:  # noqa: B027
         """Raise a UserError if the finished model does not suit this head."""
 
     def learnable(self, train: Dataset, backend: Backend, scope: Scope) -> Array | None:
@@ -124,11 +164,7 @@ class Head(ABC):
 
     @abstractmethod
     def tally(self, run: Run) -> Tally:
-        """Count a batch. The true ids are in `run.batch.feed`, and `loss` is in the Run too."""
-
-    @abstractmethod
-    def metrics(self, tally: Tally) -> dict[str, float]:
-        """A value for each of `metric_names`."""
+        """Count a batch, for `metrics`. The truth is in `run.batch.feed`, and `loss` is in the Run too."""
 
     def details(self, tally: Tally) -> Record:
         """Shown beside the metrics: `baselines` as {name: metrics}, `classes`, `confusions`."""
@@ -138,17 +174,37 @@ class Head(ABC):
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         """A prediction for each example, as JSON data. The batch has no target."""
 
+    def answer(self, record: Record) -> Any:
+        """The part of a record to compare with the field's own `values`."""
+        assert self.mistake_view
+        return record[self.mistake_view.key]
+
+    def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
+        """The axes of the head's parameters that run along its target's vocabulary."""
+        if self.field.vocabulary:
+            (projection,) = (node for node in self.assembly.program.nodes if self.scores in node.outputs)
+            for variable in projection.inputs:
+                if variable and variable.is_parameter and variable not in self.assembly.tables:
+                    yield VocabularyAxis(variable, len(variable.shape) - 1, self.field.vocabulary.entries)
+
+    def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
+        return [ExportedOutput("scores", scores)]
+
+    def export_constants(self, parameters: Mapping[str, Array]) -> dict[str, Array]:
+        """Further outputs, which are the same for every batch."""
+        return {}
+
+    def export_metadata(self) -> Record:
+        """What a caller needs to read the outputs."""
+        labels = self.field.vocabulary.entries or None
+        return {"type": self.options.type_name, "target": self.field.name, "labels": labels}
+
 
 def bounded(tokens: LoDTensor) -> tuple[LoDTensor, LoDTensor]:
     """Each sequence after a `</s>`, as a model reads it, and before one, as the model predicts it."""
     offsets = tokens.levels[0].offsets
     longer = (Level(offsets + np.arange(len(offsets))),)
-    read, predicted = (np.insert(tokens.rows, it, BOUNDARY_ID, axis=0) for it in (offsets[:-1], offsets[1:]))
+    read, predicted = (
+        np.insert(tokens.rows, places, BOUNDARY_ID, axis=0) for places in (offsets[:-1], offsets[1:])
+    )
     return tensor(read, longer), tensor(predicted, longer)
-
-
-def by_example(values: list[Any], like: LoDTensor) -> list[Any]:
-    """A value for each row, nested as the rows are: one entry an example."""
-    for level in reversed(like.levels):
-        values = [values[span] for span in level.spans()]
-    return values

@@ -3,41 +3,61 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from typing import Literal, final
+from typing import TYPE_CHECKING, Literal, final
 
 import numpy as np
 
 from lodtrain import layers
-from lodtrain.backends import Activation
 from lodtrain.data import Batch, Dataset
+from lodtrain.data.batch import by_example
+from lodtrain.data.fields import Label, Labels, Tags
 from lodtrain.errors import suggest
 from lodtrain.layers.declare import apply
 from lodtrain.lod import Array, tensor
 from lodtrain.model.build.assembly import Feed
 from lodtrain.model.build.block import LayerContext
 from lodtrain.model.forward import Run
-from lodtrain.model.heads.base import Head, HeadOptions, Record, Tally, by_example
-from lodtrain.model.metrics.base import Matches, auc, ranked, ratio, softmax
-from lodtrain.model.metrics.class_metrics import Choices
+from lodtrain.model.heads.base import (
+    TAG_MISTAKES,
+    ExportedOutput,
+    Head,
+    HeadOptions,
+    MistakeView,
+    Record,
+)
+from lodtrain.model.metrics import Metric, Tally, score
+from lodtrain.model.metrics.class_metrics import ClassScorer
+from lodtrain.model.metrics.label_sets import LABEL_SET_METRICS, label_matches, tally_sets
+from lodtrain.model.metrics.ranking import auc, mean_auc, ranked, sigmoid, softmax
 from lodtrain.ops.loss import SoftmaxCrossEntropy
 from lodtrain.ops.pointwise_loss import PointwiseLoss
-from lodtrain.options import NonNegative, Probability, Share, option
+from lodtrain.options import NonNegative, Probability, Share, TrainingOnly, option
 
-_CHANCE = 0.5  # the AUC where only one kind of answer is true
+if TYPE_CHECKING:
+    from lodtrain.graph.onnx import Graph, Padded
+
+
+def _binary_auc(tally: Tally) -> float:
+    return mean_auc([auc(np.concatenate(tally["margins"]), np.concatenate(tally["positive"]))])
+
+
+_AUC = Metric("auc", _binary_auc, higher_is_better=True)
 
 
 @final
 class ClassifierOptions(HeadOptions, type="classifier"):
     """Predicts a `label`, a tag for each token of `tags`, or a set of `labels`."""
 
-    class_weights: Literal["balanced"] | dict[str, NonNegative] | None = option(
+    class_weights: TrainingOnly[Literal["balanced"] | dict[str, NonNegative] | None] = option(
         "Factors on the loss by true class, as {spam: 5}, or balanced by the counts in train.", default=None
     )
-    label_smoothing: Probability = option("The share of the target that is spread evenly.", default=0.0)
+    label_smoothing: TrainingOnly[Probability] = option(
+        "The share of the target that is spread evenly.", default=0.0
+    )
     threshold: Share = option("For `labels`: the probability above which one is predicted.", default=0.5)
 
     def head(self, context: LayerContext) -> Head:
-        several = context.field(self.target, self.where("target")).kind == "labels"
+        several = context.field(self.target, self.where("target")).is_multi_hot
         return (MultiLabel if several else SingleLabel)(self, context)
 
 
@@ -48,7 +68,7 @@ class _Classifier(Head):
     streams = True
 
     def __init__(self, options: ClassifierOptions, context: LayerContext) -> None:
-        super().__init__(options, context, ("label", "tags", "labels"))
+        super().__init__(options, context, Label, Tags, Labels)
         self.expect_level(self.field.lod_level)
         self.refuse_own_target()
         self.classes = self.field.vocabulary.entries
@@ -80,7 +100,7 @@ class _Classifier(Head):
         best = ranked(probabilities, count)
         chances = np.take_along_axis(probabilities, best, axis=1).tolist()
         return [
-            [{key: self.classes[it], "probability": chance} for it, chance in zip(*row, strict=True)]
+            [{key: self.classes[place], "probability": chance} for place, chance in zip(*row, strict=True)]
             for row in zip(best.tolist(), chances, strict=True)
         ]
 
@@ -98,11 +118,14 @@ class SingleLabel(_Classifier):
         self.loss = apply(SoftmaxCrossEntropy(options.label_smoothing), self.scores, self.target)
         self._weigh_loss(context)
         self.fixed_shape = not self.field.lod_level
-        self._choices = Choices(self.field)
-        self.metric_names = (*self._choices.metric_names, *["auc"] * (len(self.classes) == 2))
+        self._scorer = ClassScorer(self.field)
+        self.metrics = [*self._scorer.metrics, _AUC] if len(self.classes) == 2 else self._scorer.metrics
+        self.mistake_view = (
+            TAG_MISTAKES if self.field.lod_level else MistakeView("label", has_confusions=True)
+        )
 
     def fit(self, train: Dataset) -> Record:
-        return self._choices.fit(train)
+        return self._scorer.fit(train)
 
     def _balanced(self, counts: Array) -> Array:
         return np.asarray(counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1))
@@ -114,21 +137,14 @@ class SingleLabel(_Classifier):
 
     def tally(self, run: Run) -> Tally:
         scores, true = run.host(self.scores).rows, run.batch.feed[self.field.name].rows[:, 0]
-        tally = self._choices.tally(run, scores.argmax(axis=1), self.statistics)
-        if "auc" in self.metric_names:
+        tally = self._scorer.tally(run.batch, scores.argmax(axis=1), self.statistics)
+        if _AUC in self.metrics:
             known = true < 2
             tally |= {"margins": [(scores[:, 1] - scores[:, 0])[known]], "positive": [true[known] == 1]}
         return tally
 
-    def metrics(self, tally: Tally) -> dict[str, float]:
-        metrics = self._choices.metrics(tally)
-        if "margins" in tally:
-            area = auc(np.concatenate(tally["margins"]), np.concatenate(tally["positive"]))
-            metrics["auc"] = _CHANCE if area is None else area
-        return metrics
-
     def details(self, tally: Tally) -> Record:
-        return self._choices.details(tally, self.statistics)
+        return self._scorer.details(tally, self.statistics)
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         scores = run.host(self.scores)
@@ -139,19 +155,26 @@ class SingleLabel(_Classifier):
         else:
             chances = probabilities.max(axis=1).tolist()
             records = [
-                {"label": it, "probability": chance} for it, chance in zip(names, chances, strict=True)
+                {"label": name, "probability": chance} for name, chance in zip(names, chances, strict=True)
             ]
         if top_k:
             tops = by_example(self._top(probabilities, top_k, "tag" if scores.levels else "label"), scores)
             records = [record | {"top_k": top} for record, top in zip(records, tops, strict=True)]
         return records
 
+    def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
+        probabilities = ExportedOutput(
+            "probabilities", scores.holding(graph("Softmax", scores.name)), softmax
+        )
+        return [*super().export(graph, scores), probabilities]
+
 
 @final
 class MultiLabel(_Classifier):
     """A sigmoid for each class. An example's loss is the sum over them."""
 
-    metric_names = ("micro_f1", "macro_f1", "accuracy", "auc")
+    metrics = LABEL_SET_METRICS
+    mistake_view = MistakeView("labels")
 
     def __init__(self, options: ClassifierOptions, context: LayerContext) -> None:
         super().__init__(options, context)
@@ -174,42 +197,21 @@ class MultiLabel(_Classifier):
             feed[self._weights_name] = tensor(weights.astype(np.float32))
 
     def _probabilities(self, run: Run) -> Array:
-        return Activation.sigmoid.at(run.host(self.scores).rows.astype(np.float64))
+        return sigmoid(run.host(self.scores).rows)
 
     def tally(self, run: Run) -> Tally:
-        name = self.field.name
-        true = run.batch.feed[name].rows > 0
-        return {"chances": [self._probabilities(run)], "true": [true], "missed": [run.batch.missed[name]]}
-
-    def _judge(self, tally: Tally, chances: Array | None = None) -> tuple[Matches, dict[str, float]]:
-        true, missed = np.concatenate(tally["true"]), np.concatenate(tally["missed"])
-        chances = np.broadcast_to(
-            np.concatenate(tally["chances"]) if chances is None else chances, true.shape
-        )
-        predicted = chances > self.options.threshold
-        right, guesses, truths = (
-            dict(zip(self.classes, it.sum(axis=0).tolist(), strict=True))
-            for it in (true & predicted, predicted, true)
-        )
-        matches = Matches(right, guesses, truths | {"(not in train)": int(missed.sum())})
-        areas = [area for area in map(auc, chances.T, true.T) if area is not None]
-        return matches, {
-            "micro_f1": matches.micro_f1(),
-            "macro_f1": matches.macro_f1(),
-            "accuracy": ratio(((true == predicted).all(axis=1) & (missed == 0)).sum(), len(true)),
-            "auc": sum(areas) / len(areas) if areas else _CHANCE,
-        }
-
-    def metrics(self, tally: Tally) -> dict[str, float]:
-        return self._judge(tally)[1]
+        true, missed = run.batch.feed[self.field.name].rows > 0, run.batch.missed[self.field.name]
+        return tally_sets(self._probabilities(run), self.options.threshold, true, missed)
 
     def details(self, tally: Tally) -> Record:
         baselines = {}
         if self.statistics:
             counts = np.array(self.statistics["counts"])
             common = (2 * counts > self.statistics["rows"]) | (np.arange(len(counts)) == counts.argmax())
-            baselines["commonest labels"] = self._judge(tally, common.astype(np.float64))[1]
-        return {"baselines": baselines, "classes": self._judge(tally)[0].classes()}
+            true, missed = np.concatenate(tally["true"]), np.concatenate(tally["missed"])
+            guessed = tally_sets(np.broadcast_to(common, true.shape), self.options.threshold, true, missed)
+            baselines["commonest labels"] = score(self.metrics, guessed)
+        return {"baselines": baselines, "classes": label_matches(tally, self.classes).classes()}
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         probabilities = self._probabilities(run)
@@ -217,9 +219,21 @@ class MultiLabel(_Classifier):
         tops = self._top(probabilities, max([*counts, top_k or 0]), "label")
         return [
             {
-                "labels": [it["label"] for it in top[:count]],
-                "probabilities": [it["probability"] for it in top[:count]],
+                "labels": [entry["label"] for entry in top[:count]],
+                "probabilities": [entry["probability"] for entry in top[:count]],
                 **({"top_k": top[:top_k]} if top_k else {}),
             }
             for top, count in zip(tops, counts, strict=True)
         ]
+
+    def answer(self, record: Record) -> list[str]:
+        return sorted(record["labels"])
+
+    def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
+        probabilities = ExportedOutput(
+            "probabilities", scores.holding(graph("Sigmoid", scores.name)), sigmoid
+        )
+        return [*super().export(graph, scores), probabilities]
+
+    def export_metadata(self) -> Record:
+        return super().export_metadata() | {"threshold": self.options.threshold}

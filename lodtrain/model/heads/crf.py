@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal, final
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, final
 
 import numpy as np
 
 from lodtrain import layers
 from lodtrain.data import Batch, Dataset
+from lodtrain.data.batch import by_example
+from lodtrain.data.fields import Tags
 from lodtrain.graph import Variable
 from lodtrain.layers.declare import apply
 from lodtrain.layers.initializers import Constant
@@ -16,18 +20,31 @@ from lodtrain.lod import Array, tensor
 from lodtrain.model.build.assembly import Feed
 from lodtrain.model.build.block import LayerContext
 from lodtrain.model.forward import Run
-from lodtrain.model.heads.base import REDUCTION_HELP, Head, HeadOptions, Record, Tally, by_example
-from lodtrain.model.metrics.class_metrics import Choices
+from lodtrain.model.heads.base import (
+    REDUCTION_HELP,
+    TAG_MISTAKES,
+    ExportedOutput,
+    Head,
+    HeadOptions,
+    Record,
+    Reduction,
+    VocabularyAxis,
+)
+from lodtrain.model.metrics import Tally
+from lodtrain.model.metrics.class_metrics import ClassScorer
 from lodtrain.model.metrics.spans import SCHEMES, allowed_steps
 from lodtrain.ops.crf import CrfLoss, best_path
 from lodtrain.options import option
+
+if TYPE_CHECKING:
+    from lodtrain.graph.onnx import Graph, Padded
 
 
 @final
 class CrfOptions(HeadOptions, type="crf"):
     """Predicts `tags` as a whole sequence, with a learned score for each step from tag to tag."""
 
-    reduction: Literal["token", "sequence"] = option(REDUCTION_HELP, default="sequence")
+    reduction: Reduction = option(REDUCTION_HELP, default="sequence")
     transition_attr: WeightAttr = option("As param_attr, for the scores of the steps.", default=None)
 
     def head(self, context: LayerContext) -> Head:
@@ -38,13 +55,16 @@ class CrfOptions(HeadOptions, type="crf"):
 class Crf(Head):
     """The loss is over all paths. Decoding takes only those that train's scheme allows."""
 
+    mistake_view = TAG_MISTAKES
+    no_top_k = "a crf gives only its best sequence of tags, and so has no top-k"
+
     def __init__(self, options: CrfOptions, context: LayerContext) -> None:
-        super().__init__(options, context, ("tags",))
+        super().__init__(options, context, Tags)
         self.expect_level(1)
         self.refuse_own_target()
         count, attr = len(self.field.vocabulary), options.transition_attr
-        self._choices = Choices(self.field)
-        self.metric_names = self._choices.metric_names
+        self._scorer = ClassScorer(self.field)
+        self.metrics = self._scorer.metrics
         self.scores = self.project(count)
         name = given_name(attr) or f"{self.name}_transition"
         self._transition = named_parameter(name, attr, (count + 2, count), "float32", Constant())
@@ -52,15 +72,13 @@ class Crf(Head):
         self._possible = context.assembly.fed(f"{self.field.name}@possible", 1)
         loss = apply(CrfLoss(), self.scores, self._transition, self._tags)
         self.loss = layers.elementwise_mul(loss, self._possible)
-        self._heads = context.assembly.heads
-        self._bars: dict[str, Array] = {}
 
     @property
     def outputs(self) -> list[Variable]:
         return [self.scores, self._transition]
 
     def fit(self, train: Dataset) -> Record:
-        return self._choices.fit(train)
+        return self._scorer.fit(train)
 
     def extend_feed(self, batch: Batch, feed: Feed) -> None:
         """No path has a tag that train lacks, so a sequence with one adds nothing to the loss."""
@@ -71,26 +89,37 @@ class Crf(Head):
         feed[self._tags.name] = tensor(tags.rows * known, tags.levels)
         feed[self._possible.name] = tensor(possible)
 
-    def _decode(self, run: Run) -> Array:
-        backend, scores, transition = run.backend, run.values[self.scores], run.values[self._transition].rows
+    @cached_property
+    def _bars(self) -> Array:
+        """To add to the transitions: minus infinity for a step that the scheme forbids, and else zero."""
+        bars = np.zeros(self._transition.shape, np.float32)
         if (scheme := (self.statistics or {}).get("scheme")) in SCHEMES:
-            if scheme not in self._bars:
-                allowed = allowed_steps(scheme, self.field.vocabulary.entries)
-                self._bars[scheme] = np.where(allowed, 0, -np.inf).astype(np.float32)
-            transition = transition + backend.to_device(self._bars[scheme])
+            bars[~allowed_steps(scheme, self.field.vocabulary.entries)] = -np.inf
+        return bars
+
+    def _decode(self, run: Run) -> Array:
+        backend, scores = run.backend, run.values[self.scores]
+        transition = run.values[self._transition].rows + backend.to_device(self._bars)
         return backend.to_host(best_path(backend, scores.rows, scores.levels[0], transition))
 
     def tally(self, run: Run) -> Tally:
-        return self._choices.tally(run, self._decode(run), self.statistics)
-
-    def metrics(self, tally: Tally) -> dict[str, float]:
-        return self._choices.metrics(tally)
+        return self._scorer.tally(run.batch, self._decode(run), self.statistics)
 
     def details(self, tally: Tally) -> Record:
-        return self._choices.details(tally, self.statistics)
+        return self._scorer.details(tally, self.statistics)
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
-        if top_k and len(self._heads) == 1:
-            raise self.options.error("a crf gives only its best sequence of tags, and so has no top-k")
-        tags = by_example(self.field.names(self._decode(run)), run.values[self.scores])
-        return [{"tags": it} for it in tags]
+        sequences = by_example(self.field.names(self._decode(run)), run.values[self.scores])
+        return [{"tags": tags} for tags in sequences]
+
+    def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
+        tags = self.field.vocabulary.entries
+        yield from super().vocabulary_axes()
+        yield VocabularyAxis(self._transition, 0, [0, 1, *tags])  # the start and the end come first
+        yield VocabularyAxis(self._transition, 1, tags)
+
+    def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
+        return [ExportedOutput("emissions", scores)]
+
+    def export_constants(self, parameters: Mapping[str, Array]) -> dict[str, Array]:
+        return {"transitions": parameters[self._transition.name] + self._bars}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Literal, final
+from typing import final
 
 import numpy as np
 
@@ -14,7 +14,13 @@ from lodtrain.layers.declare import apply
 from lodtrain.lod import Array
 from lodtrain.model.build.block import LayerContext
 from lodtrain.model.forward import Forward, Run
-from lodtrain.model.heads.base import REDUCTION_HELP, Head, HeadOptions, Record
+from lodtrain.model.heads.base import (
+    REDUCTION_HELP,
+    Head,
+    HeadOptions,
+    Record,
+    Reduction,
+)
 from lodtrain.model.heads.transcriber import Transcriber, commonest, log_probabilities
 from lodtrain.model.search.ctc import greedy, prefix_search
 from lodtrain.ops.ctc import CtcLoss, labels_that_fit
@@ -27,7 +33,7 @@ _PROBE_ROWS = 2048  # in a batch that is run only to count its frames
 class CtcOptions(HeadOptions, type="ctc"):
     """Transcribes a `tokens` field from an input that has at least as many rows, in the same order."""
 
-    reduction: Literal["token", "sequence"] = option(REDUCTION_HELP, default="sequence")
+    reduction: Reduction = option(REDUCTION_HELP, default="sequence")
     beam_size: Size = option("The prefixes that the search keeps at each frame. 1 is greedy.", default=1)
 
     def head(self, context: LayerContext) -> Head:
@@ -44,13 +50,13 @@ class Ctc(Transcriber):
         super().__init__(options, context)
         self.expect_level(1)
         self.refuse_own_target()
-        self._assembly, blank = context.assembly, len(self.field.vocabulary)
+        blank = len(self.field.vocabulary)
         self.scores = self.project(blank + 1)
         self.loss = apply(CtcLoss(blank, shorten=True), self.scores, self.target)
 
     def learnable(self, train: Dataset, backend: Backend, scope: Scope) -> Array:
         """Strides, repeats and branches all change the number of frames, so the layers are run to find it."""
-        forward, frames = Forward(self._assembly, backend, [self.input]), np.zeros(len(train), np.int64)
+        forward, frames = Forward(self.assembly, backend, [self.input]), np.zeros(len(train), np.int64)
         for examples in plan_batches(train, batch_tokens=_PROBE_ROWS):
             frames[examples] = forward(train.take(examples), scope).values[self.input].levels[0].lengths
         targets = train[self.field.name]
@@ -88,3 +94,6 @@ class Ctc(Transcriber):
                     self.written(ids) | {"probability": math.exp(log)} for ids, log in found
                 ]
         return records
+
+    def export_metadata(self) -> Record:
+        return super().export_metadata() | {"blank": len(self.field.vocabulary)}

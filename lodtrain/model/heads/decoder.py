@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import final
 
@@ -17,12 +17,19 @@ from lodtrain.lod import Array, Indices
 from lodtrain.model.build.assembly import Feed
 from lodtrain.model.build.block import LayerContext
 from lodtrain.model.forward import Run
-from lodtrain.model.heads.base import Head, HeadOptions, Record, bounded
+from lodtrain.model.heads.base import (
+    Head,
+    HeadOptions,
+    Record,
+    VocabularyAxis,
+    bounded,
+)
 from lodtrain.model.heads.transcriber import Transcriber, commonest, log_probabilities
 from lodtrain.model.search.beam import Hypothesis, beam_search
 from lodtrain.model.search.single_step import SingleStep
+from lodtrain.ops.elementwise import FullLike
 from lodtrain.ops.loss import SoftmaxCrossEntropy
-from lodtrain.options import NonNegative, Positive, Probability, Size, option
+from lodtrain.options import NonNegative, Positive, Probability, Size, TrainingOnly, option
 
 _DEFAULT_LENGTH_RATIO = 2
 
@@ -31,10 +38,16 @@ _DEFAULT_LENGTH_RATIO = 2
 class DecoderOptions(HeadOptions, type="decoder"):
     """Writes a `tokens` field of any length, with an LSTM that attends to the input's rows."""
 
+    is_exportable = False
+
     hidden_size: Size = option("The width of the LSTM and of the attention.", default=128)
     embedding_size: Size = option("The width of the previous token's embedding.", default=64)
-    dropout_prob: Probability = option("Dropout on that embedding, and before the projection.", default=0.0)
-    label_smoothing: Probability = option("The share of the target that is spread evenly.", default=0.0)
+    dropout_prob: TrainingOnly[Probability] = option(
+        "Dropout on that embedding, and before the projection.", default=0.0
+    )
+    label_smoothing: TrainingOnly[Probability] = option(
+        "The share of the target that is spread evenly.", default=0.0
+    )
     beam_size: Size = option("The hypotheses that a step of the search keeps. 1 is greedy.", default=4)
     length_penalty: NonNegative = option(
         "Rank by log-probability / (length + 1) to this power, to favour longer outputs.", default=0.0
@@ -68,7 +81,6 @@ class Decoder(Transcriber):
             raise options.error("this holds ids. Put an embedding and an encoder before the decoder", "input")
         self.expect_level(1)
         self.refuse_own_target()
-        context.read_field(name, options.where("target"))  # `scores` are computed from the true tokens before
         self._scope_name = current_program().scope_name
         self._previous, self._next = (
             context.assembly.fed(f"{name}@decoder/{part}", 1, "int64", 1) for part in ("previous", "next")
@@ -88,17 +100,17 @@ class Decoder(Transcriber):
         mean = layers.sequence_pool(source, "average")
         with current_program().name_scope("start"):
             hidden = layers.fc(mean, self.options.hidden_size, act="tanh")
-        return [hidden, layers.scale(hidden, 0), mean]
+        return [hidden, apply(FullLike(0), hidden), mean]
 
     def _step(
-        self, embedded: Variable, hidden: Variable, cell: Variable, context: Variable, source: Variable
+        self, embedded: Variable, hidden: Variable, cell: Variable, attended: Variable, source: Variable
     ) -> tuple[Variable, Sequence[Variable]]:
         with current_program().name_scope("cell"):
-            gates = layers.fc([embedded, context, hidden], 4 * hidden.width)
+            gates = layers.fc([embedded, attended, hidden], 4 * hidden.width)
         hidden, cell = layers.lstm_step(gates, cell, forget_bias=1.0)
         with current_program().name_scope("attention"):
-            context, _ = layers.attention(source, hidden.width, hidden)
-        return layers.concat([hidden, context], axis=1), [hidden, cell, context]
+            attended, _ = layers.attention(source, hidden.width, hidden)
+        return layers.concat([hidden, attended], axis=1), [hidden, cell, attended]
 
     def _score(self, states: Variable) -> Variable:
         options = self.options
@@ -135,6 +147,11 @@ class Decoder(Transcriber):
     def count(self, feed: Feed) -> int:
         level = feed[self._next.name].levels[0]
         return level.count if self.options.reduction == "sequence" else level.total
+
+    def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
+        yield from super().vocabulary_axes()
+        table = self.assembly.program.variables[f"{self._scope_name}_embed_w"]
+        yield VocabularyAxis(table, 0, self.field.vocabulary.entries)
 
     def _limits(self, source_lengths: Indices) -> Array:
         ratio = self.options.length_ratio

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import final
 
 import numpy as np
 
-from lodtrain.data import BOUNDARY_ID, NEXT, Batch, Dataset
+from lodtrain.data import BOUNDARY_ID, NEXT, UNKNOWN_ID, Batch, Dataset
 from lodtrain.data.blocks import count_ids
+from lodtrain.data.fields.tokens import Tokens, TokensField
 from lodtrain.graph import Variable
 from lodtrain.layers.declare import apply
 from lodtrain.layers.parameters import Parameters
-from lodtrain.model.build.assembly import Assembly, Feed
+from lodtrain.lod import Array
+from lodtrain.model.build.assembly import Feed
 from lodtrain.model.build.block import LayerContext
 from lodtrain.model.forward import Run
-from lodtrain.model.heads.base import Head, HeadOptions, Record, Tally, bounded
-from lodtrain.model.metrics.base import ranked, ratio, softmax
+from lodtrain.model.heads.base import (
+    Head,
+    HeadOptions,
+    Record,
+    bounded,
+)
+from lodtrain.model.metrics import Metric, Tally, ratio, score
+from lodtrain.model.metrics.ranking import ranked, softmax
 from lodtrain.ops.linear import TiedLinear
 from lodtrain.ops.loss import SoftmaxCrossEntropy
 from lodtrain.options import option
@@ -25,6 +34,8 @@ from lodtrain.options import option
 @final
 class LanguageModelOptions(HeadOptions, type="language_model"):
     """Predicts each token of its target from the tokens before it."""
+
+    learns_from_stream = True
 
     tie_weights: bool = option(
         "Score with the target's embedding table, in place of a weight.", default=False
@@ -43,6 +54,11 @@ def _perplexity(loss: float, tokens: int) -> float:
     return math.exp(min(ratio(loss, tokens), 700))  # more would overflow
 
 
+_PERPLEXITY = Metric(
+    "perplexity", lambda tally: _perplexity(tally["loss"], tally["counts"].sum()), higher_is_better=False
+)
+
+
 @final
 class LanguageModel(Head):
     """A sequence is fed as `</s>` and its tokens, to predict its tokens and `</s>`.
@@ -51,20 +67,23 @@ class LanguageModel(Head):
     """
 
     options: LanguageModelOptions
-    metric_names = ("perplexity",)
-    streams = fixed_shape = True
+    field: TokensField
+    metrics = (_PERPLEXITY,)
+    streams = fixed_shape = predicts_next = True
 
     def __init__(self, options: LanguageModelOptions, context: LayerContext) -> None:
-        super().__init__(options, context, ("tokens",))
+        super().__init__(options, context, Tokens)
         name = self.field.name
         if self.field.lod_level > 1:
             raise options.error(f"a language model needs one level of `split` in {name!r}", "target")
-        if reach := self.lineage.find("ahead", "summary", fields=[name]):
-            raise reach.error(
+        if dependency := self.lineage.find("ahead", "summary", field=name):
+            raise dependency.error(
                 f"so the language model {self.name!r} would see the tokens that it must predict"
             )
-        if context.assembly.stream and (reach := self.lineage.find("uncarried")):
-            raise reach.error("so it cannot follow a stream from batch to batch. Set data.stream to false")
+        if context.assembly.stream and (dependency := self.lineage.find("uncarried")):
+            raise dependency.error(
+                "so it cannot follow a stream from batch to batch. Set data.stream to false"
+            )
         self.expect_level(1)
         if name not in self.lineage.along:
             raise options.error(f"the input must be computed from {name!r}, token by token", "input")
@@ -79,7 +98,9 @@ class LanguageModel(Head):
 
     def _tied(self, context: LayerContext) -> Variable:
         tables = [
-            it for it, field in context.assembly.tables.items() if field.vocabulary is self.field.vocabulary
+            table
+            for table, field in context.assembly.tables.items()
+            if field.vocabulary is self.field.vocabulary
         ]
         fitting = [table for table in tables if table.width == self.input.width]
         if not fitting:
@@ -92,13 +113,14 @@ class LanguageModel(Head):
         bias = Parameters("fc", "float32").bias(self.options.bias_attr, len(self.field.vocabulary))
         return apply(TiedLinear(), fitting[0], bias, self.input)
 
-    def check(self, assembly: Assembly) -> None:
+    def check(self, heads: Iterable[Head]) -> None:
         name = self.field.name
-        beside = {other for it in assembly.lineage.values() if name in it.along for other in it.along}
-        for head in assembly.heads.values():
-            if head.field.kind in ("tags", "series") and name in head.lineage.along:
+        lineages = self.assembly.lineages().values()
+        beside = {other for lineage in lineages if name in lineage.along for other in lineage.along}
+        for head in heads:
+            if head.field.options.tags_steps and name in head.lineage.along:
                 beside.add(head.field.name)
-            elif head.field is self.field and not isinstance(head, LanguageModel):
+            elif head.field is self.field and not head.predicts_next:
                 raise head.options.error(f"the language model shifts {name!r}. Use a second field", "target")
         if others := sorted(beside - {name}):
             raise self.options.error(
@@ -128,15 +150,12 @@ class LanguageModel(Head):
             "counts": np.bincount(ids, minlength=len(self.field.vocabulary)),
         }
 
-    def metrics(self, tally: Tally) -> dict[str, float]:
-        return {"perplexity": _perplexity(tally["loss"], tally["counts"].sum())}
-
     def details(self, tally: Tally) -> Record:
         if not self.statistics:
             return {}
         counts = np.array(self.statistics) + 1  # so that a token which train lacks is not impossible
         loss = -tally["counts"] @ np.log(counts / counts.sum())
-        return {"baselines": {"token frequencies": self.metrics(tally | {"loss": loss})}}
+        return {"baselines": {"token frequencies": score(self.metrics, tally | {"loss": loss})}}
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         losses = run.host(self.loss)
@@ -149,7 +168,14 @@ class LanguageModel(Head):
             if top_k:
                 chances = softmax(run.host(self.scores).rows[span.stop - 1])
                 records[-1]["top_k"] = [
-                    {"token": self.field.vocabulary[it], "probability": float(chances[it])}
-                    for it in ranked(chances, top_k)
+                    {"token": self.field.vocabulary[id_], "probability": float(chances[id_])}
+                    for id_ in ranked(chances, top_k)
                 ]
         return records
+
+    def drawable(self, scores: Array) -> Array:
+        """One row of scores to sample from. `<unk>` is left out, unless train has it."""
+        scores = scores.copy()
+        if self.statistics and not self.statistics[UNKNOWN_ID]:
+            scores[UNKNOWN_ID] = -np.inf
+        return scores

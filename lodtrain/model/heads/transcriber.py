@@ -8,20 +8,30 @@ from collections import Counter
 import numpy as np
 
 from lodtrain.data import UNKNOWN_ID
+from lodtrain.data.batch import by_example
+from lodtrain.data.fields.tokens import Tokens, TokensField
 from lodtrain.lod import Array, LoDTensor
 from lodtrain.model.build.block import LayerContext
 from lodtrain.model.forward import Run
-from lodtrain.model.heads.base import Head, HeadOptions, Record, Tally, by_example
-from lodtrain.model.metrics.edit_distance import ERROR_METRICS, error_counts, error_rates
+from lodtrain.model.heads.base import (
+    Head,
+    HeadOptions,
+    MistakeView,
+    Record,
+)
+from lodtrain.model.metrics import Tally, score
+from lodtrain.model.metrics.edit_distance import ERROR_METRICS, error_counts
 
 
 class Transcriber(Head):
     """Predicts a `tokens` field from a sequence, and is scored by edit distance."""
 
-    metric_names = ERROR_METRICS
+    field: TokensField
+    metrics = ERROR_METRICS
+    mistake_view = MistakeView("tokens", most_examples=500)  # each takes a search
 
     def __init__(self, options: HeadOptions, context: LayerContext) -> None:
-        super().__init__(options, context, ("tokens",))
+        super().__init__(options, context, Tokens)
         if self.field.lod_level > 1:
             message = f"a {options.type_name} head needs one level of `split` in {self.field.name!r}"
             raise options.error(message, "target")
@@ -36,16 +46,14 @@ class Transcriber(Head):
 
     def tally(self, run: Run) -> Tally:
         true = _sequences(run.batch.feed[self.field.name])
-        tally = {"model": error_counts(self.best(run), true)}
+        tally: Tally = dict(error_counts(self.best(run), true))
         if (guess := self.baseline()) is not None:
-            tally["commonest target"] = error_counts([guess] * len(true), true)
+            tally["baseline"] = error_counts([guess] * len(true), true)
         return tally
 
-    def metrics(self, tally: Tally) -> dict[str, float]:
-        return error_rates(tally["model"])
-
     def details(self, tally: Tally) -> Record:
-        return {"baselines": {name: error_rates(it) for name, it in tally.items() if name != "model"}}
+        guessed = {"commonest target": score(self.metrics, tally["baseline"])} if "baseline" in tally else {}
+        return {"baselines": guessed}
 
     def written(self, ids: list[int]) -> Record:
         return {"text": self.field.text(ids), "tokens": self.field.names(ids)}

@@ -5,15 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import final
 
-import numpy as np
-
 from lodtrain import layers
+from lodtrain.data.fields import Label, Number, Raw
 from lodtrain.errors import suggest
 from lodtrain.graph import Variable, current_program
 from lodtrain.layers.declare import apply
 from lodtrain.lod import LoDTensor
-from lodtrain.model.build.block import LayerContext
-from lodtrain.model.build.layer import LayerOptions, Outputs
+from lodtrain.model.build.block import LayerContext, LayerOptions, Outputs
 from lodtrain.ops.routing import Condition
 from lodtrain.options import Options, option
 
@@ -37,17 +35,16 @@ class When(Options):
     def mask(self, context: LayerContext) -> Variable:
         key = "field" if self.length is None else "length"
         name = getattr(self, key)
-        field, values = context.field(name, self.where(key)), context.read_field(name, self.where(key))
-        inputs = context.block.from_top(values), current_program().example_keys
+        field = context.field(name, self.where(key))
+        inputs = context.block.from_top(context.assembly.inputs[name]), current_program().example_keys
         if key == "length":
             if not field.lod_level:
-                raise self.error(f"{name!r} is a {field.kind}, which has no length. Use `field`", key)
-            context.looks_ahead(values, "chooses by the whole sequence's length")
+                message = f"{name!r} is a {field.options.type_name}, which has no length. Use `field`"
+                raise self.error(message, key)
             return apply(Condition(True, self.above, self.below), *inputs)
-        if field.kind != ("number" if self.in_ is None else "label") or field.width != 1:
-            raise self.error(
-                f"{name!r} is a {field.kind} field. `in` takes a label, `above` and `below` one number", key
-            )
+        if not isinstance(field.options, Number if self.in_ is None else Label) or field.width != 1:
+            message = "`in` takes a label, `above` and `below` one number"
+            raise self.error(f"{name!r} is a {field.options.type_name} field. {message}", key)
         if self.in_ is not None:
             ids = field.vocabulary.ids
             for label in self.in_:
@@ -57,9 +54,7 @@ class When(Options):
 
         def scaled(bound: float | None) -> float | None:
             """Rounded as the field's values are, so that one equal to the bound stays equal."""
-            if bound is None or field.scaler is None:
-                return bound
-            return float(np.float32(field.scaler.apply(LoDTensor([[bound]]))[0, 0]))
+            return None if bound is None else float(field.encode(Raw(LoDTensor([[bound]])))[0].rows[0, 0])
 
         return apply(Condition(False, scaled(self.above), scaled(self.below)), *inputs)
 
@@ -86,7 +81,6 @@ class Branch(LayerOptions, type="branch"):
                 return layers.split_lod_tensor(outer, mask)[name == "else"]
 
             def build(part: Variable) -> Variable:
-                context.assembly.lineage[part] = context.assembly.lineage.get(x, context.lineage)
                 if chosen:
                     with current_program().name_scope(name):
                         block = context.nested(chosen, first_input=part, imported=imported)
@@ -102,8 +96,8 @@ class Branch(LayerOptions, type="branch"):
         return {"": layers.branch(x, mask, side("then", self.then), side("else", self.else_))}
 
     def _check_agree(self, results: list[Variable]) -> None:
-        if len({(it.width, it.lod_level, it.dtype) for it in results}) > 1:
-            then, other = (f"{it.width} wide at LoD level {it.lod_level}" for it in results)
+        if len({(side.width, side.lod_level, side.dtype) for side in results}) > 1:
+            then, other = (f"{side.width} wide at LoD level {side.lod_level}" for side in results)
             raise self.error(
                 f"the sides must agree, but `then` is {then}, and {'`else`' if self.else_ else 'the input'} "
                 f"is {other}. An fc changes the width, and a sequence_pool the level"

@@ -13,8 +13,7 @@ from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
 from lodtrain.graph import Variable
 from lodtrain.layers.arithmetic import aligned
 from lodtrain.layers.declare import DECLARED
-from lodtrain.model.build.block import LayerContext
-from lodtrain.model.build.layer import LayerOptions, Outputs
+from lodtrain.model.build.block import LayerContext, LayerOptions, Outputs
 from lodtrain.options import REQUIRED, declarations, option
 
 ATTR_HELP = {

@@ -11,29 +11,28 @@ from lodtrain.data import Field, read_vectors
 from lodtrain.graph import Variable
 from lodtrain.layers.parameters import Parameters
 from lodtrain.lod import Array
-from lodtrain.model.build.block import LayerContext
-from lodtrain.model.build.layer import Outputs
+from lodtrain.model.build.assembly import Assembly
+from lodtrain.model.build.block import LayerContext, Outputs
 from lodtrain.model.layers.derived import Derived, derive
-from lodtrain.options import Size, option
+from lodtrain.options import Size, TrainingOnly, option
 
 
 class Embedding(Derived):
     size: Size = option("The width of a row.")
-    vectors: Path | None = option(
+    vectors: TrainingOnly[Path | None] = option(
         "Pretrained rows, in the text format of GloVe, word2vec or fastText.", default=None
     )
 
     def build(self, context: LayerContext) -> Outputs:
         ids, given = context.input(), self.arguments(context)
-        fields = [it for name, it in context.assembly.fields.items() if name in context.lineage.fields]
-        fields = [it for it in fields if it.dtype == "int64"]
-        if ids.dtype != "int64" or len({it.vocabulary for it in fields}) != 1:
+        field = _source_field(context.assembly, ids)
+        if ids.dtype != "int64" or field is None:
             raise self.error("an embedding takes a tokens, tags or label field. Numbers go to fc", "input")
-        field = fields[0]
-        if given["word_dropout"] and field.kind != "tokens":
-            raise self.error(f"a {field.kind} field has no unknown token. Use dropout_prob", "word_dropout")
+        if given["word_dropout"] and not field.has_unknown_token:
+            message = f"a {field.options.type_name} field has no unknown token. Use dropout_prob"
+            raise self.error(message, "word_dropout")
         # Classes have no unknown token, so a row of zeros follows them, for those that train lacks.
-        shape = (len(field.vocabulary) + (field.kind != "tokens"), self.size)
+        shape = (len(field.vocabulary) + (not field.has_unknown_token), self.size)
         try:
             out = layers.embedding(ids, shape, **given)
         except ValueError as error:
@@ -64,6 +63,15 @@ class Embedding(Derived):
             return rows
 
         table.learning = table.learning._replace(fill=fill)
+
+
+def _source_field(assembly: Assembly, ids: Variable) -> Field | None:
+    """Steps and branches only rearrange ids, with ops that take them as their first input."""
+    source: Variable | None = ids
+    for node in reversed(assembly.program.nodes):
+        if source in node.outputs:
+            source = node.inputs[0]
+    return assembly.field_of(source) if source else None
 
 
 derive(Embedding, layers.embedding, ("dtype",))

@@ -8,10 +8,10 @@ from typing import Any, ClassVar, final
 from lodtrain import layers
 from lodtrain.errors import UserError, Where, raise_together, suggest
 from lodtrain.graph import Variable, current_program
+from lodtrain.layers.arithmetic import finest
 from lodtrain.layers.basic import joined
 from lodtrain.layers.control import as_static
-from lodtrain.model.build.block import Block, LayerContext
-from lodtrain.model.build.layer import LayerOptions, Outputs
+from lodtrain.model.build.block import Block, LayerContext, LayerOptions, Outputs
 from lodtrain.model.layers.derived import Derived, derive
 from lodtrain.ops import checks
 from lodtrain.options import Options, Size, option
@@ -36,19 +36,19 @@ class Directed(LayerOptions):
         memories: Sequence[Variable | int],
     ) -> tuple[Variable, list[Variable]]:
         """The output and each memory's last value, directions joined."""
-        x = max(inputs, key=lambda it: it.lod_level or 0)
+        x = finest(inputs)
         if not x.lod_level:
             raise self.error(
                 f"{self.type_name} steps through sequences, but this has one row an example", "input"
             )
         directions = [False, True] if self.bidirectional else [self.reverse]
-        if True in directions:
-            context.looks_ahead(x, "is bidirectional" if self.bidirectional else "runs in reverse")
         results = []
         for reverse in directions:
             carries = [
-                context.carry(x, it.width, it) if isinstance(it, Variable) else context.carry(x, it)
-                for it in memories
+                context.carry(x, start.width, start)
+                if isinstance(start, Variable)
+                else context.carry(x, start)
+                for start in memories
             ]
             initial = [carry.initial or memory for carry, memory in zip(carries, memories, strict=True)]
             with current_program().name_scope("bw" if reverse else "fw"):
@@ -95,14 +95,12 @@ class Recurrent(Directed, type="recurrent"):
 
     def build(self, context: LayerContext) -> Outputs:
         inputs = context.inputs()
-        x = max(inputs, key=lambda it: it.lod_level or 0)
+        x = finest(inputs)
         shown = 0  # the memory that `.last` means: the one that is also the output, or else the first
 
         def step(*current: Variable) -> tuple[Variable, list[Variable]]:
             nonlocal shown
             rows, previous = current[: len(inputs)], current[len(inputs) :]
-            for row, whole in zip(rows, inputs, strict=True):
-                context.assembly.lineage[row] = context.block.lineage(whole)
             bound = dict(zip(context.input_names, rows, strict=False))
             for name, memory in self.memories.items():
                 if name in bound:
@@ -120,7 +118,7 @@ class Recurrent(Directed, type="recurrent"):
             return output, nexts
 
         out, lasts = self.run(
-            context, inputs, step, [self._start(context, it, x) for it in self.memories.values()]
+            context, inputs, step, [self._start(context, memory, x) for memory in self.memories.values()]
         )
         return {"": out, "last": lasts[shown], **dict(zip(self.memories, lasts, strict=True))}
 

@@ -8,8 +8,7 @@ from lodtrain import layers
 from lodtrain.graph import Variable
 from lodtrain.layers.declare import apply
 from lodtrain.layers.rnn import top_state
-from lodtrain.model.build.block import LayerContext
-from lodtrain.model.build.layer import Outputs
+from lodtrain.model.build.block import LayerContext, Outputs
 from lodtrain.model.build.memory import check_fits
 from lodtrain.model.layers.derived import Derived, derive
 from lodtrain.ops import checks
@@ -31,12 +30,10 @@ class Stack(Derived):
         checks.sequences(self.type_name, x)
         count, size = given["num_layers"] * (1 + given["bidirectional"]), given["hidden_size"]
         check_fits(count * size * size)  # before a stack of absurd size is built
-        if given["bidirectional"]:
-            context.looks_ahead(x, "is bidirectional")
         carries = [
             context.carry(x, count * size, self._start(context, key, x, count * size)) for key in self.states
         ]
-        initial = [it.initial and apply(StackStates(count), it.initial) for it in carries]
+        initial = [carry.initial and apply(StackStates(count), carry.initial) for carry in carries]
         out, *lasts = getattr(layers, self.type_name)(x, *initial, **given)
         for carry, last in zip(carries, lasts, strict=True):
             carry.keep(apply(TopState(count), last, out))

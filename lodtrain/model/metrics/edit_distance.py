@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from lodtrain.lod import Array
-from lodtrain.model.metrics.base import ratio
+from lodtrain.model.metrics.base import Metric, ratio
 
-ERROR_METRICS = ("sequence_error", "token_error")
+ERROR_METRICS = (
+    Metric("sequence_error", lambda tally: ratio(tally["wrong"], tally["sequences"]), higher_is_better=False),
+    # Insertions can take this above 1.
+    Metric(
+        "token_error", lambda tally: ratio(tally["edits"], max(tally["tokens"], 1)), higher_is_better=False
+    ),
+)
 
 
 def edit_distance(first: Sequence[int], second: Sequence[int]) -> int:
@@ -25,13 +31,8 @@ def edit_distance(first: Sequence[int], second: Sequence[int]) -> int:
     return int(row[-1])
 
 
-def error_counts(predicted: Sequence[Sequence[int]], true: Sequence[Sequence[int]]) -> Array:
-    """Wrong sequences, sequences, edits and true tokens. These add up over batches."""
+def error_counts(predicted: Sequence[Sequence[int]], true: Sequence[Sequence[int]]) -> Counter[str]:
+    """The tally of ERROR_METRICS."""
     edits = [edit_distance(guess, truth) for guess, truth in zip(predicted, true, strict=True)]
-    return np.array([np.count_nonzero(edits), len(edits), sum(edits), sum(map(len, true))], np.int64)
-
-
-def error_rates(counts: Array) -> dict[str, float]:
-    """Insertions can take token_error above 1."""
-    wrong, sequences, edits, tokens = counts.tolist()
-    return {"sequence_error": ratio(wrong, sequences), "token_error": ratio(edits, max(tokens, 1))}
+    wrong, tokens = sum(map(bool, edits)), sum(map(len, true))
+    return Counter(wrong=wrong, sequences=len(edits), edits=sum(edits), tokens=tokens)

@@ -12,7 +12,7 @@ from lodtrain.data import Field
 from lodtrain.data.blocks import count_ids, pieces
 from lodtrain.errors import log
 from lodtrain.lod import Array, Level, LoDTensor, tensor
-from lodtrain.model.metrics.base import Matches
+from lodtrain.model.metrics.matches import Matches
 
 Scheme: TypeAlias = Literal["BIO", "IOB1", "BIOES"]
 SCHEMES: tuple[Scheme, ...] = get_args(Scheme)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cached_property
 
-from lodtrain.graph import Context, Gradient, Op, Result, Spec, Variable
+from lodtrain.graph import Context, Gradient, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.dropout import row_keys
@@ -21,6 +21,19 @@ class Recurrent(Op):
 
     step: Step
     reverse: bool = False
+
+    @property
+    def reach(self) -> Reach:
+        return "whole" if self.reverse else "past"
+
+    @property
+    def reach_note(self) -> str:
+        return "runs in reverse, or is bidirectional" if self.reverse else ""
+
+    @property
+    def attended(self) -> list[int]:
+        first = 1 + len(self.step.memories)
+        return [place for place, variable in enumerate(self.step.inputs, first) if variable.lod_level]
 
     @cached_property
     def lowered(self) -> bool:
@@ -76,6 +89,7 @@ class DropLevels(Op):
     """
 
     count: int | None = None
+    reach = "row"
 
     def infer(self, x: Variable, *_: Variable | None) -> list[Spec]:
         depth = 0 if self.count is None else x.lod_level and x.lod_level - self.count
@@ -97,6 +111,8 @@ class DropLevels(Op):
 class RowKeys(Op):
     """Each row's dropout key. In a step, these stand in for the examples' keys."""
 
+    reach = "row"
+
     def infer(self, x: Variable, examples: Variable | None) -> list[Spec]:
         return [Spec((-1, 1), "int64", 0)]
 
@@ -106,6 +122,8 @@ class RowKeys(Op):
 
 class RowPerSequence(Op):
     """An empty row for each innermost sequence: something for a coarser value to be repeated along."""
+
+    reach = "row"
 
     def infer(self, x: Variable) -> list[Spec]:
         return [Spec((-1, 0), "int64", checks.one_level_up(x))]

@@ -92,11 +92,11 @@ class Step:
                 hoisted += self._program.apply(Linear(spreads, places), weight, bias, None, *parts)
                 self._kinds[hoisted[-1]], bias = kind, None
         if Kind.LOOP not in groups:
-            return [Node(Arithmetic("add"), tuple(hoisted), node.outputs)]
+            return [node._replace(op=Arithmetic("add"), inputs=tuple(hoisted))]
         remaining = []
         if len(hoisted) == 2:
             both = self._program.add_variable(self._program.unique_name("@hoisted"), hoisted[0].spec)
-            remaining, hoisted = [Node(Arithmetic("add"), tuple(hoisted), (both,))], [both]
+            remaining, hoisted = [Node(Arithmetic("add"), tuple(hoisted), (both,), node.layer)], [both]
         parts, spreads, places = zip(*groups[Kind.LOOP], strict=True)
         addend = hoisted[0] if hoisted else None
-        return [*remaining, Node(Linear(spreads, places), (weight, bias, addend, *parts), node.outputs)]
+        return [*remaining, node._replace(op=Linear(spreads, places), inputs=(weight, bias, addend, *parts))]

@@ -5,6 +5,7 @@ import numpy as np
 from lodtrain import layers
 from lodtrain.graph import current_program
 from lodtrain.layers.declare import apply
+from lodtrain.ops.elementwise import FullLike
 from lodtrain.ops.linear import Linear, TiedLinear
 from lodtrain.ops.loss import SoftmaxCrossEntropy
 from lodtrain.ops.shape import Identity
@@ -15,6 +16,7 @@ for name in ("sigmoid", "tanh", "relu"):
     case(name, getattr(layers, name), ACTIVATIONS[name], Floats(19, scale=3))
 case("tanh of three axes", layers.tanh, np.tanh, Floats(3, 7, depth=0))
 case("scale", lambda x: layers.scale(x, -1.5, 2), lambda x: 2 - 1.5 * x, Floats(19))
+case("full_like", lambda x: layers.elementwise_add(x, apply(FullLike(1), x)), lambda x: x + 1, Floats(19))
 case("identity", lambda x: apply(Identity(), x), lambda x: x, Floats(3, depth=2))
 
 case("add", layers.elementwise_add, np.add, Floats(19), Floats(19))

@@ -8,7 +8,8 @@ from typing import final
 
 import numpy as np
 
-from lodtrain.data.dataset import Batch, Dataset, widened
+from lodtrain.data.batch import Batch
+from lodtrain.data.dataset import Dataset, widened
 from lodtrain.data.vocabulary import BOUNDARY_ID
 from lodtrain.lod import Indices, Level, tensor
 
@@ -31,7 +32,7 @@ def plan_batches(
     if shuffle is None:
         order = np.arange(count)
     else:
-        order = np.random.default_rng([it % 2**64 for it in shuffle]).permutation(count)
+        order = np.random.default_rng([key % 2**64 for key in shuffle]).permutation(count)
     size = batch_size or max(count, 1)
     if batch_tokens is None:
         return [order[start : start + size] for start in range(0, count, size)]

@@ -1,0 +1,212 @@
+"""What the field types of floats share: reading them, and their way to a model's scale and back."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from lodtrain.data.batch import Batch, by_example
+from lodtrain.data.blocks import blocks, joined, pieces
+from lodtrain.data.example import Column, Example
+from lodtrain.data.fields.base import Field, FieldOptions, is_list_of
+from lodtrain.data.fields.collector import Collector, Raw
+from lodtrain.data.numbers import LARGEST, NumberReader
+from lodtrain.errors import UserError
+from lodtrain.lod import Array, Levels, LoDTensor, tensor
+from lodtrain.options import option
+
+if TYPE_CHECKING:
+    from lodtrain.graph.onnx import Graph, Padded
+
+_LARGEST_ASINH = float(np.arcsinh(LARGEST))
+
+
+class Moments(NamedTuple):
+    """Each channel's mean and standard deviation in train, after the field's transform."""
+
+    mean: Array
+    std: Array
+
+    def stored(self) -> dict[str, Any]:
+        return {"mean": self.mean.tolist(), "std": self.std.tolist()}
+
+
+def usable_std(std: Array, mean: Array) -> Array:
+    """A constant channel gets scale 1, also where rounding leaves it a trace of spread."""
+    return np.where(std > 1e-10 * np.abs(mean), std, 1.0)
+
+
+class NumericOptions(FieldOptions):
+    """A field of floats."""
+
+    scale: Literal["train", "none", "example"] = option(
+        "Standardise by the statistics of train, by those of each series, or not at all.", default="train"
+    )
+    transform: Literal["asinh"] | None = option("Compress large values before scaling.", default=None)
+    missing: Literal["previous", "mean", "zero"] | None = option(
+        "What fills a missing value. Default: an error, but `previous` for a ? in a .ts file.", default=None
+    )
+
+    def check(self) -> None:
+        if self.column == []:
+            raise self.error("name at least one column", "column")
+
+    def transformed(self, rows: Array) -> Array:
+        return np.arcsinh(rows) if self.transform else rows
+
+    def fit(self, name: str, train: Sequence[Raw]) -> Moments:
+        def parts() -> Iterator[Array]:
+            return (self.transformed(block) for raw in train for block in blocks(raw.values.rows))
+
+        count = np.sum([np.count_nonzero(~np.isnan(part), axis=0) for part in parts()], axis=0)
+        if not count.all():
+            raise self.error(f"a column of {name!r} has no value anywhere in train. Remove that column")
+        mean = sum(np.nansum(part, axis=0) for part in parts()) / count
+        variance = sum(np.nansum(np.square(part - mean), axis=0) for part in parts()) / count
+        return Moments(mean, usable_std(np.sqrt(variance), mean))
+
+    def restore(self, stored: Mapping[str, Any]) -> Moments | None:
+        mean, std = stored.get("mean", []), stored.get("std", [])
+        if not (is_list_of(mean, float) and is_list_of(std, float)) or len(mean) != len(std):
+            return None
+        moments = Moments(np.array(mean), np.array(std))
+        return moments if np.isfinite(moments).all() and (moments.std > 0).all() else None
+
+    def field(self, name: str, fitted: Moments, steps: int | None) -> NumericField:
+        return NumericField(name, self, fitted, steps)
+
+
+class NumericCollector(Collector):
+    """Joins the field's columns side by side. A subclass says which steps a cell holds."""
+
+    fills: str  # the values of `missing` to suggest
+
+    def __init__(self, name: str, options: NumericOptions, decimal: str | None, field: Field | None) -> None:
+        super().__init__(name, options.columns(name), options.lod_level, "d")
+        self._may_miss = options.missing is not None
+        self._readers = {column: NumberReader(decimal) for column in self.columns}
+        self._width = field and field.width
+        self._values = self._entries.tail
+
+    def block(self, example: Example, column: Column) -> Array:
+        """One column's values, as (steps, channels)."""
+        raise NotImplementedError
+
+    def add(self, example: Example) -> None:
+        parts = [self.block(example, column) for column in self.columns]
+        if len({len(part) for part in parts}) > 1:
+            pairs = zip(self.columns, parts, strict=True)
+            sizes = ", ".join(f"{column!r} {len(part)}" for column, part in pairs)
+            raise UserError(f"the columns of {self.name!r} differ in length: {sizes}", example.where)
+        rows = parts[0] if len(parts) == 1 else np.hstack(parts)
+        if len(rows):
+            self._width = self._width or rows.shape[1]
+            if rows.shape[1] != self._width or not self._width:
+                raise ValueError(f"{rows.shape[1]} values a row, but {self.name!r} has {self._width or 1}")
+        if self.lengths:
+            self.lengths[0].append(len(rows))
+        self._values.frombytes(rows.tobytes())
+
+    def _read(self, steps: Any, example: Example, column: Column) -> Array:
+        """Each step is a number, or a list with one for each channel."""
+        reader = self._readers[column]
+        reader.enter(example)
+        rows: list[Any] = []
+        try:
+            for step in steps:
+                is_vector = isinstance(step, (list, tuple, np.ndarray))
+                rows.append(list(map(reader.read, step)) if is_vector else reader.read(step))
+        except ValueError as error:
+            raise self._error(error, column, example.place(len(rows))) from None
+        try:
+            block = np.array(rows, np.float64).reshape(len(rows), -1 if rows else 1)
+        except ValueError:
+            raise ValueError("its steps do not all hold the same number of values") from None
+        if not self._may_miss and np.isnan(block).any():
+            raise self._error(
+                f"a number is missing. Fill it in, or set data.fields.{self.name}.missing to {self.fills}",
+                column,
+                example.place(int(np.isnan(block).any(axis=1).argmax())),
+            )
+        return block
+
+    def finish(self) -> Raw:
+        return Raw(self._tensor(self._entries.whole().reshape(-1, self._width or len(self.columns))))
+
+
+class NumericField(Field):
+    """Rows are float32, on the model's scale."""
+
+    options: NumericOptions
+    fitted: Moments
+    dtype = "float32"
+
+    @property
+    def width(self) -> int:
+        return len(self.fitted.mean)
+
+    @property
+    def is_invertible(self) -> bool:
+        """Whether `unscale` gives back the column's own units."""
+        return True
+
+    def encode(self, raw: Raw) -> tuple[LoDTensor, list[str]]:
+        return joined(map(self._encode, pieces(raw.values))), []
+
+    def _encode(self, values: LoDTensor) -> LoDTensor:
+        return tensor(self.scale(values).astype(np.float32), values.levels)
+
+    def scale(self, values: LoDTensor) -> Array:
+        """Transformed, filled, and under `scale: train` standardised, as float64."""
+        rows = self.options.transformed(values.rows)
+        if np.isnan(rows).any():
+            rows = self._filled(rows, values.levels)
+        if self.options.scale != "train":
+            return rows
+        scaled: Array = (rows - self.fitted.mean) / self.fitted.std
+        return scaled.clip(-LARGEST, LARGEST)
+
+    def _filled(self, rows: Array, levels: Levels) -> Array:
+        return np.where(np.isnan(rows), 0.0 if self.options.missing == "zero" else self.fitted.mean, rows)
+
+    def unscale(self, rows: Array) -> Array:
+        """Rows of shape (..., width) in the column's own units, as float64."""
+        rows = np.asarray(rows, np.float64)
+        if self.options.scale == "train":
+            rows = rows * self.fitted.std + self.fitted.mean
+        return np.sinh(np.clip(rows, -_LARGEST_ASINH, _LARGEST_ASINH)) if self.options.transform else rows
+
+    def numbers(self, rows: Array) -> list[Any]:
+        """Each row in the column's own units: a number, or a list if the field is wider than one."""
+        rows = self.unscale(rows)
+        return list((rows[:, 0] if self.width == 1 else rows).tolist())
+
+    def values(self, batch: Batch) -> list[Any]:
+        return by_example(self.numbers(batch.feed[self.name].rows), batch.feed[self.name])
+
+    def export(self, graph: Graph, x: Padded) -> Padded:
+        name = graph("Asinh", x.name) if self.options.transform else x.name
+        if self.options.scale == "train":
+            # What float32 drops from the mean matters where the spread is small beside it, as in dates.
+            mean, std = self.fitted
+            rounded = mean.astype(np.float32)
+            name = graph("Div", graph("Sub", graph("Sub", name, rounded), mean - rounded), std)
+        return x.holding(name)
+
+    def export_unscale(self, graph: Graph, name: str) -> str:
+        """`unscale`, in an exported graph."""
+        if self.options.scale == "train":
+            name = graph("Add", graph("Mul", name, self.fitted.std), self.fitted.mean)
+        if self.options.transform:
+            name = graph("Sinh", graph("Clip", name, -_LARGEST_ASINH, _LARGEST_ASINH))
+        return name
+
+    def sample(
+        self, count: int, levels: Levels, generator: np.random.Generator
+    ) -> tuple[LoDTensor, LoDTensor]:
+        rows = generator.normal(*self.fitted, (count, self.width))
+        given = (np.sinh(rows) if self.options.transform else rows).astype(np.float32)
+        fed, _ = self.finish(self._encode(tensor(given.astype(np.float64), levels)))
+        return tensor(given, levels), fed

@@ -1,0 +1,157 @@
+"""The `tokens` field: text, as words or characters, in up to three LoD levels."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lodtrain.data.batch import Batch
+from lodtrain.data.cells import as_text, normalized, words
+from lodtrain.data.example import Example
+from lodtrain.data.fields.base import FUTURE_HELP, Field
+from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
+from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
+from lodtrain.lod import Level, Levels, flatten
+from lodtrain.options import Size, option
+
+Unit: TypeAlias = Literal["lines", "words", "chars"]
+
+_JOINTS = {"lines": "\n", "words": " ", "chars": ""}  # outermost first
+_SPECIALS = [UNKNOWN, BOUNDARY]
+
+
+class Tokens(SymbolOptions, type="tokens"):
+    """Text, as a sequence of token ids."""
+
+    is_text = True
+
+    split: Unit | list[Unit] = option("What a token is, or levels outermost first.", default="words")
+    lower: bool = option("Lower-case the text.", default=False)
+    normalize: Literal["nfc", "nfd"] = option("The Unicode form; nfd splits accents off.", default="nfc")
+    min_count: Size = option("A token that train has fewer times is unknown.", default=1)
+    max_size: Size | None = option("Keep only so many of the commonest tokens.", default=None)
+    future: bool = option(FUTURE_HELP, default=False)
+
+    @property
+    def units(self) -> list[Unit]:
+        return self.split if isinstance(self.split, list) else [self.split]
+
+    @property
+    def lod_level(self) -> int:
+        return len(self.units)
+
+    @property
+    def in_future(self) -> bool:
+        return self.future
+
+    @property
+    def splits_words(self) -> bool:
+        return "words" in self.units
+
+    def counted(self, levels: Levels) -> Level:
+        """The letters of words describe them, and add nothing to a sentence's length."""
+        return flatten(levels[:-1] if self.units[-2:] == ["words", "chars"] else levels)
+
+    def check(self) -> None:
+        if not self.units or self.units != [unit for unit in _JOINTS if unit in self.units]:
+            raise self.error("list each level once, outermost first, as in [lines, words, chars]", "split")
+        if self.vocabulary is not None and (self.min_count != 1 or self.max_size is not None):
+            raise self.error(f"set min_count and max_size on {self.vocabulary!r}, which owns the vocabulary")
+
+    def check_as_steps(self) -> None:
+        if self.units == ["chars"]:
+            raise self.error("each row is one step here. For its letters, use [words, chars]", "split")
+
+    def collector(self, name: str, decimal: str | None, field: Field | None) -> SymbolCollector:
+        return _TokenCollector(name, self)
+
+    def _numbered(self, counts: Mapping[str, int]) -> Vocabulary:
+        vocabulary = Vocabulary.of_tokens(counts, self.min_count, self.max_size)
+        if vocabulary.entries == _SPECIALS:
+            raise self.error(f"no token occurs {self.min_count} times in train. Lower it", "min_count")
+        return vocabulary
+
+    def restore(self, stored: Mapping[str, Any]) -> Vocabulary | None:
+        vocabulary = super().restore(stored)
+        return vocabulary if vocabulary and vocabulary.entries[: len(_SPECIALS)] == _SPECIALS else None
+
+    def field(self, name: str, fitted: Vocabulary, steps: int | None) -> TokensField:
+        return TokensField(name, self, fitted, steps)
+
+
+class _TokenCollector(SymbolCollector):
+    def __init__(self, name: str, options: Tokens) -> None:
+        super().__init__(name, options.columns(name), options.lod_level)
+        self._units = options.units
+        self._lower = options.lower
+        self._form: Literal["NFC", "NFD"] = "NFC" if options.normalize == "nfc" else "NFD"
+
+    def add(self, example: Example) -> None:
+        self._add(example[self.columns[0]], 0)
+
+    def _clean(self, cell: Any) -> str:
+        text = as_text(cell)
+        return normalized(text.lower() if self._lower else text, self._form)
+
+    def _add(self, cell: Any, depth: int) -> None:
+        unit = self._units[depth]
+        innermost = depth == len(self._units) - 1
+        parts: Any
+        if not isinstance(cell, list | tuple | np.ndarray):
+            parts = text = self._clean(cell)
+            if unit == "words":
+                parts = words(text)
+            elif unit == "lines":
+                parts = [stripped for line in text.split("\n") if (stripped := line.strip(" \t\r"))]
+        elif unit == "chars":
+            parts = " ".join(map(self._clean, cell))
+        else:
+            parts = [self._clean(token).strip(" \t") or UNKNOWN for token in cell] if innermost else cell
+        self.lengths[depth].append(len(parts))
+        if innermost:
+            self.extend(parts)
+        else:
+            for part in parts:
+                self._add(part, depth + 1)
+
+
+class TokensField(SymbolField):
+    """Id 0 is `<unk>`, and id 1 is `</s>`."""
+
+    options: Tokens
+    has_unknown_token = True
+
+    @property
+    def joint(self) -> str:
+        """What stands between two tokens of a text."""
+        return _JOINTS[self.options.units[-1]]
+
+    def text(self, ids: ArrayLike) -> str:
+        """Tokens joined as they were split, with `</s>` as a line end."""
+        text = self.joint.join("\n" if name == BOUNDARY else name for name in self.names(ids))
+        return unicodedata.normalize("NFC", re.sub(" ?\n ?", "\n", text) if self.joint == " " else text)
+
+    def written(self, value: Any) -> str:
+        return _joined(value, self.options.units)
+
+    def caption(self, value: Any) -> str:
+        return self.written(value)
+
+    def step_captions(self, value: Any) -> list[str]:
+        return [_joined(step, self.options.units[1:]) for step in value]
+
+    def survey(self, batches: Iterable[Batch]) -> dict[str, Any]:
+        unknown = total = 0
+        for batch in batches:
+            ids = batch.feed[self.name].rows
+            unknown, total = unknown + int((ids == UNKNOWN_ID).sum()), total + len(ids)
+        return {"unknown_rate": unknown / max(total, 1)}
+
+
+def _joined(tokens: Any, units: Sequence[Unit]) -> str:
+    return _JOINTS[units[0]].join(_joined(part, units[1:]) for part in tokens) if units else str(tokens)

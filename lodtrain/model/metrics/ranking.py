@@ -1,0 +1,42 @@
+"""From scores to probabilities and ranks, and the area under the ROC curve."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from lodtrain.lod import Array
+
+
+def softmax(scores: Array) -> Array:
+    """Along the last axis, in float64."""
+    powers = np.exp(scores.astype(np.float64) - scores.max(axis=-1, keepdims=True))
+    shares: Array = powers / powers.sum(axis=-1, keepdims=True)
+    return shares
+
+
+def sigmoid(scores: Array) -> Array:
+    """In float64."""
+    chances: Array = np.exp(-np.logaddexp(0, -scores.astype(np.float64)))
+    return chances
+
+
+def ranked(scores: Array, count: int) -> Array:
+    """Each row's `count` best columns, best first. Ties go to the first."""
+    return np.argsort(-scores, axis=-1, kind="stable")[..., :count]
+
+
+def auc(scores: Array, positive: Array) -> float | None:
+    """The chance that a positive outscores a negative, a tie counting half. None without both kinds."""
+    negatives = np.sort(scores[~positive])
+    if not len(negatives) or not positive.any():
+        return None
+    beaten = sum(int(negatives.searchsorted(scores[positive], side).sum()) for side in ("left", "right"))
+    return beaten / 2 / len(negatives) / int(positive.sum())
+
+
+def mean_auc(areas: Iterable[float | None]) -> float:
+    """Over the classes that have an AUC. Where none has, it is that of chance."""
+    known = [area for area in areas if area is not None]
+    return sum(known) / len(known) if known else 0.5

@@ -1,9 +1,15 @@
 import signal
+from contextlib import ExitStack
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 
 from lodtrain.backends import native
+from lodtrain.data import FieldOptions
+from lodtrain.graph import Op
+from lodtrain.layers.declare import DECLARED
+from lodtrain.model import LayerOptions
 
 # The same examples on every run and machine, and no clock.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -36,3 +42,13 @@ def _ctrl_c_is_heard():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
     yield
     signal.signal(signal.SIGINT, before)
+
+
+@pytest.fixture
+def own_registries():
+    """What a test declares, other tests must not see."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(Op, "registry", []))
+        for registry in (DECLARED, LayerOptions.members, FieldOptions.members):
+            stack.enter_context(mock.patch.dict(registry))
+        yield

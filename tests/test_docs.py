@@ -21,8 +21,6 @@ import yaml
 
 import lodtrain as lt
 from lodtrain.cli import main
-from lodtrain.graph import Op
-from lodtrain.layers import declare
 from tests.ops import case
 from tests.ops.checks import CHECKS
 
@@ -95,11 +93,8 @@ def test_the_tutorial_shows_what_its_commands_give(tutorial):
 
 
 @pytest.mark.parametrize("page", [it for it in PAGES if blocks(it, "python")], ids=name_of)
-def test_the_python_examples_run(page, workplace, monkeypatch):
+def test_the_python_examples_run(page, workplace, monkeypatch, own_registries):
     monkeypatch.chdir(workplace)
-    # An example may declare an op, a layer and its case, which other tests must not see.
-    monkeypatch.setattr(Op, "registry", [])
-    monkeypatch.setattr(declare, "DECLARED", {})
     monkeypatch.setattr(case, "CASES", {})
     names = {"__name__": __name__}
     for number, text in enumerate(blocks(page, "python"), 1):

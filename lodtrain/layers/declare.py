@@ -33,6 +33,8 @@ class Declared(NamedTuple):
 
 
 DECLARED: dict[str, Declared] = {}
+# Each is called with the name of a function that is declared later, so that configs can follow.
+ON_DECLARED: list[Callable[[str], None]] = []
 
 
 def layer(
@@ -50,6 +52,8 @@ def layer(
 
         if config:
             DECLARED[function.__name__] = Declared(checked, operands, outputs, (*hidden, "name", "dtype"))
+            for notify in ON_DECLARED:
+                notify(function.__name__)
         return checked
 
     return decorate

@@ -124,7 +124,9 @@ class _Matcher:
             needs_bias = any(renumbering.unpredictable().any() for renumbering in changes)
             if needs_bias and role.layer_type == "fc" and role.node.inputs[1] is None:
                 message = "without a bias, this cannot rule out a token that the vocabulary file lacks."
-                yield UserError(f"{message} Give --unknown and --boundary a token each.", role.node.layer.where)
+                yield UserError(
+                    f"{message} Give --unknown and --boundary a token each.", role.node.layer.where
+                )
 
     def _row_factors(self) -> dict[str, Array]:
         try:

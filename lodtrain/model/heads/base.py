@@ -181,7 +181,7 @@ class Head(ABC):
 
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
         """The axes of the head's parameters that run along its target's vocabulary."""
-        if self.field.vocabulary:
+        if 0 < len(self.field.vocabulary) <= self.scores.width:
             (projection,) = (node for node in self.assembly.program.nodes if self.scores in node.outputs)
             for variable in projection.inputs:
                 if variable and variable.is_parameter and variable not in self.assembly.tables:

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Union, get_args, get_origin, get_type_hints
 
 from lodtrain.graph import Variable
 from lodtrain.layers.arithmetic import aligned
-from lodtrain.layers.declare import DECLARED
+from lodtrain.layers.declare import DECLARED, ON_DECLARED
 from lodtrain.model.build.block import LayerContext, LayerOptions, Outputs
 from lodtrain.options import REQUIRED, declarations, option
 
@@ -67,28 +67,33 @@ def derive(
     """Add the layer type of this function's name. Options that `base` declares itself stay as they are."""
     helps = ATTR_HELP | _argument_help(borrowed_help) | _argument_help(function)
     hints, own = get_type_hints(function, include_extras=True), declarations(base)
-    parameters = [
-        it
-        for it in list(inspect.signature(function).parameters.values())[operands:]
-        if it.name not in hidden and it.name not in own
-    ]
+    arguments = list(inspect.signature(function).parameters.items())[operands:]
+    defaults = {key: argument.default for key, argument in arguments if key not in hidden and key not in own}
     body = {
         "__module__": base.__module__,
         "__doc__": (function.__doc__ or "").partition("\n")[0],
-        "__annotations__": {it.name: _config_hint(hints[it.name]) for it in parameters},
-        "derived": {it.name: Variable in (hints[it.name], *get_args(hints[it.name])) for it in parameters},
+        "__annotations__": {key: _config_hint(hints[key]) for key in defaults},
+        "derived": {key: Variable in (hints[key], *get_args(hints[key])) for key in defaults},
     }
-    for it in parameters:
-        body[it.name] = option(helps[it.name], default=REQUIRED if it.default is it.empty else it.default)
+    for key, default in defaults.items():
+        body[key] = option(
+            helps.get(key, ""), default=REQUIRED if default is inspect.Parameter.empty else default
+        )
     name = function.__name__
-    types.new_class(name.title().replace("_", ""), (base,), {"type": name}, lambda it: it.update(body))
+    types.new_class(name.title().replace("_", ""), (base,), {"type": name}, lambda space: space.update(body))
 
 
-def derive_declared() -> None:
-    """Add every declared function that has no layer type yet."""
-    for name, declared in DECLARED.items():
+def follow_declared() -> None:
+    """Give a layer type to each declared function that has none, and to each that is declared from now on."""
+    for name in DECLARED:
         if name not in LayerOptions.members:
-            derive(Function, declared.function, declared.hidden, 2 if declared.operands == 2 else 1)
+            derive_declared(name)
+    ON_DECLARED.append(derive_declared)
+
+
+def derive_declared(name: str, base: type[Function] = Function) -> None:
+    declared = DECLARED[name]
+    derive(base, declared.function, declared.hidden, 2 if declared.operands == 2 else 1)
 
 
 def _argument_help(function: Callable[..., Any] | None) -> dict[str, str]:
@@ -101,7 +106,7 @@ def _config_hint(hint: Any) -> Any:
     """What a config writes for an argument: a name for a variable, and never a function."""
     origin = get_origin(hint)
     if origin in (Union, types.UnionType):
-        kept = [_config_hint(it) for it in get_args(hint) if get_origin(it) is not Callable]
+        kept = [_config_hint(member) for member in get_args(hint) if get_origin(member) is not Callable]
         return reduce(operator.or_, kept)
     if origin is Sequence:
         return types.GenericAlias(list, _config_hint(get_args(hint)[0]))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from lodtrain import layers
 from lodtrain.layers.arithmetic import aligned
-from lodtrain.layers.declare import DECLARED, apply
+from lodtrain.layers.declare import apply
 from lodtrain.model.build.block import LayerContext, Outputs
-from lodtrain.model.layers.derived import Function, derive
+from lodtrain.model.layers.derived import Function, derive_declared
 from lodtrain.ops.elementwise import FullLike
 from lodtrain.ops.states import ContinuePool
 
@@ -35,5 +35,5 @@ class Expansion(Function):
         return {"": aligned([x, given["y"]])[0]}
 
 
-derive(Pool, layers.sequence_pool, DECLARED["sequence_pool"].hidden)
-derive(Expansion, layers.sequence_expand, DECLARED["sequence_expand"].hidden)
+derive_declared("sequence_pool", Pool)
+derive_declared("sequence_expand", Expansion)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeAlias
 
 from lodtrain.config import load
 from lodtrain.errors import UserError, raise_together
@@ -14,6 +15,8 @@ from lodtrain.model import ModelConfig
 from lodtrain.options import Count, Options, Positive, Size, option
 from lodtrain.training.optim.optimizers import Adam, Optimizer
 from lodtrain.training.optim.schedules import Constant, Cosine, Plateau, Schedule
+
+ConfigSource: TypeAlias = str | Path | Mapping[Any, Any]  # an OmegaConf DictConfig is a Mapping
 
 DEFAULT_BPTT = 35
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
@@ -120,5 +123,5 @@ class Config(ModelConfig):
                 yield train.error("this follows the score on valid. Remove it, or set data.valid.", key)
 
 
-def load_config(path: str | Path, overrides: Sequence[str] = ()) -> Config:
-    return load(path, overrides, Config)
+def load_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
+    return load(source, overrides, Config)

@@ -3,8 +3,11 @@
 import json
 import logging
 import shutil
+import signal
 
 import pytest
+import yaml
+from omegaconf import OmegaConf
 
 import lodtrain as lt
 from lodtrain import checkpoint, reports
@@ -52,6 +55,18 @@ def test_runs_on_shared_splits_need_no_file_and_equal_separate_runs(task, tmp_pa
         assert tasks.contents(shared_run) == tasks.contents(own_run)
         assert tasks.metrics(shared_run) == tasks.metrics(own_run)
         assert (shared_run / "report.html").exists()
+
+
+@pytest.mark.parametrize("make", [dict, OmegaConf.create])
+def test_a_config_with_no_file_trains_and_says_how_to_resume(make, config, tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    given, run = make(yaml.safe_load(tasks.CLASSIFIER)), tmp_path / "runs/model"
+    with pytest.raises(KeyboardInterrupt):
+        lt.train(given, ["seed=2"], on_epoch=lambda _: signal.raise_signal(signal.SIGINT))
+    assert "holds step 10. Continue with: the same call, and resume=True" in caplog.text
+    result = lt.train(given, ["seed=2"], resume=True)
+    assert result == lt.train(config, ["seed=2"], "whole") | {"output": "runs/model"}
+    assert tasks.contents(run) == tasks.contents(tmp_path / "whole")
 
 
 def test_on_epoch_gets_each_line_of_metrics_once_last_is_saved(config, run):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ from lodtrain.errors import UserError, log
 from lodtrain.reports.events import require_tensorboard
 from lodtrain.training.distributed.ranks import Ranks, launched
 from lodtrain.training.optim.updater import NotFinite
-from lodtrain.training.options import Config, load_config
+from lodtrain.training.options import Config, ConfigSource, load_config
 from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.interrupts import Interrupts
 from lodtrain.training.run.loop import Loop, OnEpoch
@@ -28,7 +28,7 @@ _SAME_CALL = "the same call, and resume=True"
 
 
 def train(
-    config: str | Path,
+    config: ConfigSource,
     overrides: Sequence[str] = (),
     output: str | Path | None = None,
     *,
@@ -38,6 +38,7 @@ def train(
 ) -> dict[str, Any]:
     """Train a config's model in the folder `output`, by default runs/<the config's name>.
 
+    `config` is a YAML file, or a dict or an OmegaConf DictConfig, for which the default folder is runs/model.
     A folder that holds a run needs `resume` to continue it, or `overwrite` to replace it. The result has
     `output`, `epochs`, `steps`, `best` (`epoch`, `step`, `monitor`, `score`) and `test`, as `evaluate` gives.
     `on_epoch` gets each line of metrics as a dict, once `last` is saved. It raises StopIteration to end the
@@ -49,8 +50,11 @@ def train(
         raise TypeError(f"train: overrides is a list, as in [{overrides!r}]")
     with launched().together():
         options = load_config(config, overrides)
-    folder = Path("runs", Path(config).stem) if output is None else Path(output)
-    how = shlex.join(["lodtrain", "train", str(config), *overrides, "--output", str(folder), "--resume"])
+    if isinstance(config, Mapping):
+        folder, how = Path("runs/model" if output is None else output), _SAME_CALL
+    else:
+        folder = Path("runs", Path(config).stem) if output is None else Path(output)
+        how = shlex.join(["lodtrain", "train", str(config), *overrides, "--output", str(folder), "--resume"])
     return run_job(options, None, folder, on_epoch, resume=resume, overwrite=overwrite, how_to_resume=how)
 
 

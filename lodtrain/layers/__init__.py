@@ -1,4 +1,7 @@
-"""The functions that build a Program. They keep the names, arguments and defaults of PaddlePaddle Fluid."""
+"""The functions that build a Program.
+
+Most are named after PaddlePaddle Fluid's, but many take fewer arguments. docs/lod.md lists the differences.
+"""
 
 from lodtrain.layers.arithmetic import (
     elementwise_add,

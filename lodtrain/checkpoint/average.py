@@ -23,23 +23,25 @@ _DEFINES_MODEL = ("model", "data.fields")
 def average(paths: Sequence[str | Path]) -> Checkpoint:
     """With the first one's config and statistics, and nothing to resume from. They are read one at a time."""
     first = load(paths[0])
-    sums = {name: np.zeros(it.shape, np.float64) for name, it in first.parameters.items()}
+    sums = {name: np.zeros(array.shape, np.float64) for name, array in first.parameters.items()}
     sources = []
     for index, path in enumerate(paths):
         other = load(path) if index else first
-        raise_together(UserError(it, other.path) for it in _obstacles(first, other))
+        raise_together(UserError(obstacle, other.path) for obstacle in _obstacles(first, other))
         if other.config.get("seed") != first.config.get("seed") and not _share_a_start(first, other):
             log.warning(f"{other.path}: has another seed than {first.path}. Such a mean is seldom any good.")
         for name, total in sums.items():
             total += other.parameters[name]
         sources.append({"path": str(other.path), "step": other.training.get("step")})
-    means = {name: (sums.pop(name) / len(paths)).astype(it.dtype) for name, it in first.parameters.items()}
+    means = {
+        name: (sums.pop(name) / len(paths)).astype(array.dtype) for name, array in first.parameters.items()
+    }
     training = {"statistics": first.training.get("statistics"), "averaged": sources}
     return dataclasses.replace(first, parameters=means, training=training)
 
 
 def _share_a_start(a: Checkpoint, b: Checkpoint) -> bool:
-    start, other = ((it.config.get("train") or {}).get("init_from") for it in (a, b))
+    start, other = ((stored.config.get("train") or {}).get("init_from") for stored in (a, b))
     return bool(start) and start == other
 
 
@@ -65,7 +67,7 @@ def _obstacles(first: Checkpoint, other: Checkpoint) -> Iterator[str]:
     for name, change in field_changes(first, other).items():
         yield f"the field {name!r} was fitted to other data ({change}) than {there}"
     for name in first.parameters | other.parameters:
-        was, now = (getattr(it.parameters.get(name), "shape", "absent") for it in (first, other))
+        was, now = (getattr(stored.parameters.get(name), "shape", "absent") for stored in (first, other))
         if was != now:
             yield f"parameter {name!r} is {now}, and {was} {there}"
         elif not np.isfinite(other.parameters[name]).all():

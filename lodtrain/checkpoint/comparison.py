@@ -14,18 +14,20 @@ from lodtrain.lod import Array
 
 def compare(a: Checkpoint, b: Checkpoint) -> dict[str, Any]:
     """What changed on the way from `a` to `b`. Parameters are compared entry by entry."""
-    old, new = ({name: list(it.shape) for name, it in side.parameters.items()} for side in (a, b))
+    old, new = ({name: list(array.shape) for name, array in side.parameters.items()} for side in (a, b))
     shared = [name for name in old if name in new]
     return {
         "a": str(a.path),
         "b": str(b.path),
         "added": [{"name": name, "shape": shape} for name, shape in new.items() if name not in old],
         "removed": [{"name": name, "shape": shape} for name, shape in old.items() if name not in new],
-        "reshaped": [{"name": it, "a": old[it], "b": new[it]} for it in shared if old[it] != new[it]],
+        "reshaped": [
+            {"name": name, "a": old[name], "b": new[name]} for name in shared if old[name] != new[name]
+        ],
         "parameters": [
-            {"name": it, **_movement(a.parameters[it], b.parameters[it])}
-            for it in shared
-            if old[it] == new[it]
+            {"name": name, **_movement(a.parameters[name], b.parameters[name])}
+            for name in shared
+            if old[name] == new[name]
         ],
         "fields": [{"name": name, "change": change} for name, change in field_changes(a, b).items()],
         "config": [{"key": key, "a": was, "b": now} for key, was, now in differences(a.config, b.config)],
@@ -41,7 +43,7 @@ def field_changes(a: Checkpoint, b: Checkpoint) -> dict[str, str]:
 def _field_change(was: object, now: object) -> str:
     if was is None or now is None:
         return "added" if was is None else "removed"
-    old, new = ({entry: at for at, entry in enumerate(entries_of(it))} for it in (was, now))
+    old, new = ({entry: at for at, entry in enumerate(entries_of(state))} for state in (was, now))
     if not old and not new:
         return "another mean or deviation"
     moved = sum(new.get(entry, at) != at for entry, at in old.items())

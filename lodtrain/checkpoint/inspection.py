@@ -44,13 +44,13 @@ def histogram(array: Array) -> list[dict[str, Any]]:
         return []
     if finite.min() == finite.max():
         return [{"from": finite.item(0), "to": finite.item(0), "count": finite.size}]
-    counts, edges = (it.tolist() for it in np.histogram(finite, _BINS))
+    counts, edges = (part.tolist() for part in np.histogram(finite, _BINS))
     return [{"from": edges[at], "to": edges[at + 1], "count": count} for at, count in enumerate(counts)]
 
 
 def vocabulary(checkpoint: Checkpoint, field: str) -> list[str]:
     """A field's tokens or classes, in the order of their ids."""
-    found = {name: entries for name, it in checkpoint.fields.items() if (entries := entries_of(it))}
+    found = {name: entries for name, state in checkpoint.fields.items() if (entries := entries_of(state))}
     if field not in found:
         raise UserError(f"no vocabulary is stored under {field!r}. {suggest(field, found)}", checkpoint.path)
     return found[field]

@@ -43,7 +43,7 @@ def _locate(path: Path) -> Path:
     if path.is_file():
         return path
     if not path.exists():
-        beside = sorted(it.name for it in path.parent.iterdir()) if path.parent.is_dir() else []
+        beside = sorted(entry.name for entry in path.parent.iterdir()) if path.parent.is_dir() else []
         raise UserError(f"there is no such checkpoint or run folder. {suggest(path.name, beside)}", path)
     if (path / BEST).is_file():
         return path / BEST
@@ -117,7 +117,9 @@ def _diagnosis(file: Path, error: Exception) -> UserError:
     if len(header) < length:
         return _truncated(file, None)
     try:
-        ends = [it["data_offsets"][1] for name, it in json.loads(header).items() if name != "__metadata__"]
+        ends = [
+            entry["data_offsets"][1] for name, entry in json.loads(header).items() if name != "__metadata__"
+        ]
         expected = 8 + length + int(max(ends))
     except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
         expected = 0

@@ -27,11 +27,15 @@ from lodtrain.lod import Array
 
 def save(path: str | Path, checkpoint: Checkpoint) -> None:
     """Write, fsync, rename: at any moment the file holds either the old checkpoint or the new one."""
-    if any("@" in name for name in checkpoint.parameters) or any("@" not in it for it in checkpoint.resume):
+    if any("@" in name for name in checkpoint.parameters) or any(
+        "@" not in name for name in checkpoint.resume
+    ):
         raise ValueError("save: an @ marks the name of a resume tensor, and is in no parameter's")
     if "__metadata__" in checkpoint.parameters:
         raise UserError("safetensors reserves the name '__metadata__'. Rename that parameter.", path)
-    tensors = {k: np.asarray(it, order="C") for k, it in (checkpoint.parameters | checkpoint.resume).items()}
+    tensors = {
+        k: np.asarray(array, order="C") for k, array in (checkpoint.parameters | checkpoint.resume).items()
+    }
     metadata = {
         "format": FORMAT,
         "config": checkpoint.config,
@@ -42,13 +46,13 @@ def save(path: str | Path, checkpoint: Checkpoint) -> None:
     digest = Digest(metadata)
     for name in sorted(tensors):
         digest.add(name, tensors[name])
-    tensors = dict(sorted(tensors.items(), key=lambda it: -it[1].itemsize))  # so that each is aligned
+    tensors = dict(sorted(tensors.items(), key=lambda pair: -pair[1].itemsize))  # so that each is aligned
     header = _header(encode(metadata | {"sha256": str(digest)}), tensors)
     if len(header) > MAX_HEADER_BYTES:
         limit = f"{MAX_HEADER_BYTES >> 20} MiB"
         raise UserError(f"the vocabularies pass the header's limit of {limit}. Set a field's max_size.", path)
     parts: list[bytes | memoryview] = [len(header).to_bytes(8, "little"), header]
-    parts += [it.reshape(-1).data for it in tensors.values()]
+    parts += [array.reshape(-1).data for array in tensors.values()]
     write_bytes(path, parts)
 
 

@@ -78,7 +78,9 @@ def stacked(parts: Iterable[Array]) -> Array:
 
 def count_ids(ids: Array, size: int) -> Indices:
     """np.bincount, which would copy all of a mapped array."""
-    return sum((np.bincount(it.ravel(), minlength=size) for it in blocks(ids)), np.zeros(size, np.int64))
+    return sum(
+        (np.bincount(block.ravel(), minlength=size) for block in blocks(ids)), np.zeros(size, np.int64)
+    )
 
 
 def level_of(lengths: Array) -> Level:

@@ -35,7 +35,7 @@ class Inputs:
         self._options = options
         self._fields = fields
         inputs = list(
-            dict.fromkeys(it for name, field in fields.items() for it in field.options.columns(name))
+            dict.fromkeys(column for name, field in fields.items() for column in field.options.columns(name))
         )
         self._columns = list(dict.fromkeys([*inputs, *keep]))
         bare = len(inputs) == 1 and not structural_columns(options)
@@ -44,11 +44,13 @@ class Inputs:
         self._cuts: dict[str, slice] = {}
         self._steps = 0
         if window := options.window:
-            horizon = window.horizon if any(it.options.in_future for it in fields.values()) else 0
+            horizon = window.horizon if any(field.options.in_future for field in fields.values()) else 0
             self._steps = window.length + horizon
             past, future = slice(-self._steps, -horizon or None), slice(-horizon, None)
             self._cuts = {
-                name: future if it.options.in_future else past for name, it in fields.items() if it.steps
+                name: future if field.options.in_future else past
+                for name, field in fields.items()
+                if field.steps
             }
 
     def read(self, path: str | Path) -> Iterator[Example]:
@@ -61,7 +63,7 @@ class Inputs:
         Under `group_by` or `window` a dict is a row, unless its cells are lists that hold a whole series.
         """
         places = enumerate(records, 1)
-        return self._gathered(from_record(it, Where("records", n), self._request) for n, it in places)
+        return self._gathered(from_record(record, Where("records", n), self._request) for n, record in places)
 
     def encode(self, examples: Sequence[Example]) -> Batch:
         """One batch, whose `examples` count from 0."""

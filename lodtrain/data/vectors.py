@@ -100,6 +100,6 @@ def _is_number(text: str) -> bool:
 
 
 def _numbers(texts: list[str], where: Where) -> list[float]:
-    if all(map(_is_number, texts)) and all(abs(it) <= LARGEST for it in map(float, texts)):
+    if all(map(_is_number, texts)) and all(abs(number) <= LARGEST for number in map(float, texts)):
         return list(map(float, texts))
     raise UserError("this vector holds something other than finite numbers", where)

@@ -132,7 +132,7 @@ class Executor:
 
 def _variable(program: Program, name: str) -> Variable:
     if name not in program.variables:
-        known = [it for it in program.variables if not it.startswith("@")]
+        known = [other for other in program.variables if not other.startswith("@")]
         raise ValueError(f"the program has no variable {name!r}. {suggest(name, known)}")
     return program.variables[name]
 

@@ -81,7 +81,9 @@ class Graph:
 
     def finish(self, name: str) -> onnx.GraphProto:
         constants = {} if self._is_body else self.constants
-        stored = [numpy_helper.from_array(it, key) for key, it in constants.items() if key in self._read]
+        stored = [
+            numpy_helper.from_array(array, key) for key, array in constants.items() if key in self._read
+        ]
         return helper.make_graph(self._nodes, name, self.inputs, self.outputs, stored)
 
     def as_float(self, name: str) -> str:

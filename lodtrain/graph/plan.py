@@ -64,7 +64,9 @@ class Plan:
 
         # Dropping each value after its last use lets the backend hand its memory out again.
         last_use = {
-            it: place for place, node in enumerate(self.nodes) for it in (*node.inputs, *node.outputs)
+            variable: place
+            for place, node in enumerate(self.nodes)
+            for variable in (*node.inputs, *node.outputs)
         }
         self._spent: list[list[Variable]] = [[] for _ in self.nodes]
         for variable, place in last_use.items():
@@ -89,8 +91,13 @@ class Plan:
             backward = trail.pop()
             if backward is None or gradients.keys().isdisjoint(outputs):
                 continue
-            given = [gradients.get(it) if it in self._wanted else gradients.pop(it, None) for it in outputs]
-            results = backward(needs, *[None if it is None else dense(backend, it) for it in given])
+            given = [
+                gradients.get(output) if output in self._wanted else gradients.pop(output, None)
+                for output in outputs
+            ]
+            results = backward(
+                needs, *[None if gradient is None else dense(backend, gradient) for gradient in given]
+            )
             for variable, needed, result in zip(inputs, needs, results, strict=False):
                 if needed and variable and result is not None:
                     known = gradients.get(variable)

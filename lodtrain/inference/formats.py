@@ -55,7 +55,7 @@ class _Csv:
         writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         for record in records:
             cells = dict(
-                it for key, value in record.items() for it in _cells(key, value, key in self._spread)
+                cell for key, value in record.items() for cell in _cells(key, value, key in self._spread)
             )
             if not self._header:
                 self._header = list(cells)
@@ -71,7 +71,7 @@ def _cells(name: str, value: Any, spread: bool) -> Iterator[tuple[str, Any]]:
         for key, part in value.items():
             yield from _cells(f"{name}.{key}", part, spread)
     elif isinstance(value, list):
-        joint = _JOINTS.get(name.rpartition(".")[2]) if all(isinstance(it, str) for it in value) else None
+        joint = _JOINTS.get(name.rpartition(".")[2]) if all(isinstance(part, str) for part in value) else None
         yield name, joint.join(value) if joint else as_json(value)
     else:
         yield name, value

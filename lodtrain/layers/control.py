@@ -66,35 +66,44 @@ def recurrent(
     inputs = aligned([input] if isinstance(input, Variable) else input)
     x = inputs[0]
     checks.sequences("recurrent", x)
-    initial = [as_static(it, x) if isinstance(it, Variable) else None for it in memories]
+    initial = [as_static(memory, x) if isinstance(memory, Variable) else None for memory in memories]
     if any(value and value.lod_level for value in initial):
         raise ValueError(
             "recurrent: a memory's initial value is one row a sequence, not a sequence. Pool it first"
         )
-    dtype = next((it.dtype for it in (*initial, *inputs) if it and it.dtype.startswith("float")), "float32")
-    widths = [it.width if isinstance(it, Variable) else it for it in memories]
+    dtype = next(
+        (
+            variable.dtype
+            for variable in (*initial, *inputs)
+            if variable and variable.dtype.startswith("float")
+        ),
+        "float32",
+    )
+    widths = [memory.width if isinstance(memory, Variable) else memory for memory in memories]
     previous = [
-        program.add_variable(program.unique_name("@memory"), Spec((-1, it), dtype, 0)) for it in widths
+        program.add_variable(program.unique_name("@memory"), Spec((-1, width), dtype, 0)) for width in widths
     ]
-    rows = [apply(DropLevels(), it, x, program.example_keys) for it in inputs]
+    rows = [apply(DropLevels(), source, x, program.example_keys) for source in inputs]
     keys = apply(RowKeys(), x, program.example_keys)
     statics = [as_static(value, x) for value in static]
 
     start = len(program.nodes)
     with keyed_by(keys):
         output, nexts = _checked_result(step(*rows, *previous, *statics), widths)
-    compiled = Step(program, start, [*rows, keys], previous, output, [rnn_memory_helper(it) for it in nexts])
+    compiled = Step(
+        program, start, [*rows, keys], previous, output, [rnn_memory_helper(value) for value in nexts]
+    )
     out, *lasts = program.apply(Recurrent(compiled, reverse), x, *initial, *compiled.inputs)
     return out, lasts
 
 
 def _checked_result(result: Any, widths: Sequence[int]) -> tuple[Variable, Sequence[Variable]]:
     match result:
-        case (Variable() as output, [*given]) if all(isinstance(it, Variable) for it in given):
+        case (Variable() as output, [*given]) if all(isinstance(value, Variable) for value in given):
             nexts = cast(list[Variable], given)
-            if (got := [it.width for it in nexts]) != list(widths):
+            if (got := [value.width for value in nexts]) != list(widths):
                 raise ValueError(f"recurrent: the memories have widths {widths}, but their next values {got}")
-            if any(it.lod_level for it in (output, *nexts)):
+            if any(value.lod_level for value in (output, *nexts)):
                 raise ValueError("recurrent: a step gives one row, not a sequence. Pool it, or attend to it")
             return output, nexts
     raise TypeError("recurrent: the step must return (output, [each memory's next value])")

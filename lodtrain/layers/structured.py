@@ -55,7 +55,10 @@ def crf_decoding(
         label: If given, the result is 1 where the best tags equal these, and 0 elsewhere.
         length: The lengths, if the input is a padded batch (B, T, K). The result is then (B, T).
     """
-    name, parameters = given_name(param_attr) or "", {it.name: it for it in current_program().parameters()}
+    name, parameters = (
+        given_name(param_attr) or "",
+        {parameter.name: parameter for parameter in current_program().parameters()},
+    )
     if name not in parameters:
         raise ValueError(
             f"crf_decoding: the program has no parameter {name!r}; linear_chain_crf makes it. "

@@ -40,7 +40,7 @@ def shared_rows(op: str, *variables: Variable | None) -> tuple[int, int | None]:
     counts = {variable.shape[0] for variable in given} - {-1}
     depths = {variable.lod_level for variable in given} - {0}
     if len(counts) > 1 or len(depths - {None}) > 1:
-        found = ", ".join(f"{it.shape} at LoD level {it.lod_level}" for it in given)
+        found = ", ".join(f"{variable.shape} at LoD level {variable.lod_level}" for variable in given)
         raise ValueError(f"{op}: the inputs must have the same rows, got {found}")
     return min(counts, default=-1), next(iter(depths - {None}), None if depths else 0)
 

@@ -63,7 +63,9 @@ class CtcLoss(Op):
         loss, ready = compute(context.training)
         guesses = (given.lengths - level.lengths) * math.log(rows.shape[1])
         divisors = np.maximum(frames.lengths, 1) if self.norm_by_times else np.ones(frames.count)
-        guesses, divisors = (backend.to_device(it.astype(rows.dtype)[:, None]) for it in (guesses, divisors))
+        guesses, divisors = (
+            backend.to_device(column.astype(rows.dtype)[:, None]) for column in (guesses, divisors)
+        )
 
         def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Array]:
             d_logits = compute(True)[1] if ready is None else ready

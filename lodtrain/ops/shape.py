@@ -34,7 +34,7 @@ class Concat(Op):
             raise TypeError(f"concat: expected one dtype, got {', '.join(x.dtype for x in xs)}")
         others = [_resized(x.shape, self.axis, -1) for x in xs]
         if len({len(x.shape) for x in xs}) > 1 or any(
-            len({*it} - {-1}) > 1 for it in zip(*others, strict=True)
+            len({*sizes} - {-1}) > 1 for sizes in zip(*others, strict=True)
         ):
             raise ValueError(
                 f"concat: cannot join {', '.join(str(x.shape) for x in xs)} along axis {self.axis}"

@@ -20,10 +20,10 @@ def confusion_matrix(pairs: Counter[tuple[str, str]]) -> Markup:
     totals = Counter[str]()
     for (true, predicted), count in pairs.items():
         totals.update({true: count, predicted: 0} if true != predicted else {true: count})
-    names = sorted(totals, key=lambda it: (-totals[it], it))
+    names = sorted(totals, key=lambda name: (-totals[name], name))
     shown = set(names[:_MOST_CLASSES])
     labels: dict[str | None, str] = {
-        it: it for it in sorted(shown, key=lambda it: (it.isdecimal() and len(it), it))
+        name: name for name in sorted(shown, key=lambda name: (name.isdecimal() and len(name), name))
     }
     if len(names) > len(shown):
         labels[None] = f"({len(names) - len(shown):,} rarer)"
@@ -35,7 +35,7 @@ def confusion_matrix(pairs: Counter[tuple[str, str]]) -> Markup:
         right[row] += count * (true == predicted)
 
     def cells(true: str | None) -> Iterator[Markup]:
-        total = sum(counts[true, it] for it in labels)
+        total = sum(counts[true, predicted] for predicted in labels)
         yield tag("th", clipped(labels[true], 28), title=labels[true], scope="row")
         for predicted, label in labels.items():
             if not (count := counts[true, predicted]):
@@ -46,14 +46,15 @@ def confusion_matrix(pairs: Counter[tuple[str, str]]) -> Markup:
             yield tag(f"td.{kind}", f"{count:,}", style=f"--share:{(count / total) ** 0.5:.2f}", title=hint)
         yield tag("td.recall", f"{right[true] / total:.1%}" if total else None)
 
-    upright = ".upright" * (sum(max(len(it), 4) for it in labels.values()) > 70)
+    upright = ".upright" * (sum(max(len(label), 4) for label in labels.values()) > 70)
     header = (
-        tag(f"th{upright}", tag("span", clipped(it, 28)), title=it, scope="col") for it in labels.values()
+        tag(f"th{upright}", tag("span", clipped(label, 28)), title=label, scope="col")
+        for label in labels.values()
     )
     top = tag("tr", tag("th.corner", "true ↓ predicted →"), header, tag("th.recall", "recall"))
     return tag(
         "div.wide",
-        tag("table.matrix" + ".few" * (len(labels) <= 10), top, (tag("tr", cells(it)) for it in labels)),
+        tag("table.matrix" + ".few" * (len(labels) <= 10), top, (tag("tr", cells(true)) for true in labels)),
     )
 
 
@@ -63,30 +64,40 @@ def mistakes_table(findings: Findings) -> Markup:
     field = findings.field
     if findings.view.layout == "curves":
         drawn: list[list[Content | float]] = [
-            [it.example + 1, _inputs(it), _channels(it), it.severity] for it in findings.mistakes
+            [mistake.example + 1, _inputs(mistake), _channels(mistake), mistake.severity]
+            for mistake in findings.mistakes
         ]
         return table(["example", "input", [key("true", 0), " ", key("predicted", 1)], "loss"], drawn)
     if findings.view.layout == "tags":
         rows: list[list[Content | float]] = [
-            [it.example + 1, [_inputs(it), _tagged(it)], it.severity] for it in findings.mistakes
+            [mistake.example + 1, [_inputs(mistake), _tagged(mistake)], mistake.severity]
+            for mistake in findings.mistakes
         ]
         legend = ["tokens, with the ", tag("ins", "true"), " and the ", tag("del", "predicted"), " tag"]
         return table(["example", legend, findings.measure], rows)
     return table(
         ["example", "input", "true", "predicted", findings.measure],
         [
-            [it.example + 1, _inputs(it), _answer(it.true, field), _answer(it.predicted, field), it.severity]
-            for it in findings.mistakes
+            [
+                mistake.example + 1,
+                _inputs(mistake),
+                _answer(mistake.true, field),
+                _answer(mistake.predicted, field),
+                mistake.severity,
+            ]
+            for mistake in findings.mistakes
         ],
     )
 
 
 def _inputs(mistake: Mistake) -> Content:
-    return [tag("div.text", clipped(it, _MOST_LETTERS)) for it in mistake.inputs]
+    return [tag("div.text", clipped(caption, _MOST_LETTERS)) for caption in mistake.inputs]
 
 
 def _channels(mistake: Mistake) -> Content:
-    true, predicted = (np.reshape(it, (len(it), -1)).T.tolist() for it in (mistake.true, mistake.predicted))
+    true, predicted = (
+        np.reshape(series, (len(series), -1)).T.tolist() for series in (mistake.true, mistake.predicted)
+    )
     return list(map(traces, true[:_MOST_CHANNELS], predicted))
 
 
@@ -103,6 +114,6 @@ def _tagged(mistake: Mistake) -> Markup:
     parts: list[Content] = ["… " * bool(start)]
     for token, true, predicted in steps[start : start + _MOST_STEPS]:
         word = tag("bdi", clipped(token, 40))
-        tags = (tag(name, clipped(it, 40)) for name, it in (("ins", true), ("del", predicted)))
+        tags = (tag(name, clipped(chosen, 40)) for name, chosen in (("ins", true), ("del", predicted)))
         parts += [word if true == predicted else tag("mark", word, tags), " "]
     return tag("div.tagged", parts, "…" * (start + _MOST_STEPS < len(steps)))

@@ -51,7 +51,7 @@ def _is_report(path: Path) -> bool:
 
 
 def _best(run: RunSummary) -> Epoch | None:
-    return next((it for it in run.epochs if it.step == run.best_step), None)
+    return next((epoch for epoch in run.epochs if epoch.step == run.best_step), None)
 
 
 def _test(run: RunSummary) -> dict[str, float]:
@@ -64,7 +64,7 @@ def _valid(run: RunSummary) -> dict[str, float]:
 
 
 def _speed(run: RunSummary) -> int | None:
-    speeds = [it.tokens_per_second for it in run.epochs if it.tokens_per_second]
+    speeds = [epoch.tokens_per_second for epoch in run.epochs if epoch.tokens_per_second]
     return round(statistics.median(speeds)) if speeds else None
 
 
@@ -81,16 +81,16 @@ def _single(run: RunSummary) -> Iterator[Content]:
     yield tag(
         "dl",
         (
-            tag("div", tag("dt", name), tag("dd", number(it)))
-            for name, it in figures.items()
-            if it is not None
+            tag("div", tag("dt", name), tag("dd", number(figure)))
+            for name, figure in figures.items()
+            if figure is not None
         ),
     )
     yield _curves([run])
-    if splits := {name: it for name, it in (("valid", valid), ("test", test)) if it}:
+    if splits := {name: scores for name, scores in (("valid", valid), ("test", test)) if scores}:
         yield tag("h2", "Scores of the best model")
         names = list(valid | test)
-        yield table(["split", *names], [[split, *map(it.get, names)] for split, it in splits.items()])
+        yield table(["split", *names], [[split, *map(scores.get, names)] for split, scores in splits.items()])
     yield _details(run)
 
 
@@ -105,7 +105,7 @@ def _several(runs: Sequence[RunSummary]) -> Iterator[Content]:
         "parameters": [run.network.assembly.parameter_count() for run in runs],
         "tokens a second": list(map(_speed, runs)),
     }
-    columns = {name: column for name, column in columns.items() if any(it is not None for it in column)}
+    columns = {name: column for name, column in columns.items() if any(cell is not None for cell in column)}
     yield table(["run", *columns], list(zip(keys, *columns.values(), strict=True)))
     yield _curves(runs)
     yield tag("h2", "Config differences")
@@ -119,7 +119,13 @@ def _differences(runs: Sequence[RunSummary], keys: Sequence[Markup]) -> Markup:
     first = {option: was for found in changes for option, was, _ in found}
     columns = [first | {option: now for option, _, now in found} for found in changes]
     rows = [
-        [option, *(tag("code", clipped(json.dumps(it[option], ensure_ascii=False), 120)) for it in columns)]
+        [
+            option,
+            *(
+                tag("code", clipped(json.dumps(column[option], ensure_ascii=False), 120))
+                for column in columns
+            ),
+        ]
         for option in first
     ]
     return table(["option", *keys], rows) if rows else tag("p", "There are none.")
@@ -131,7 +137,7 @@ def _curves(runs: Sequence[RunSummary]) -> Iterator[Content]:
         return [
             Series(
                 name if len(runs) == 1 else "",
-                [(it.step, found) for it in run.epochs if (found := value(it)) is not None],
+                [(epoch.step, found) for epoch in run.epochs if (found := value(epoch)) is not None],
                 colour if len(runs) == 1 else at,
                 run.best_step if colour else None,
             )
@@ -139,19 +145,19 @@ def _curves(runs: Sequence[RunSummary]) -> Iterator[Content]:
         ]
 
     def valid(score: str, name: str = "") -> list[Series]:
-        return lines(lambda it: it.valid.get(score), 1, name)
+        return lines(lambda epoch: epoch.valid.get(score), 1, name)
 
-    train = lines(lambda it: it.train_loss, 0, "train")
+    train = lines(lambda epoch: epoch.train_loss, 0, "train")
     if len(runs) == 1:
         charts = [chart("loss", train + valid("loss", "valid"))]
     else:
         charts = [chart("train loss", train), chart("valid loss", valid("loss"))]
     names = dict.fromkeys(
-        name for run in runs for it in run.epochs[:1] for name in it.valid if name != "loss"
+        name for run in runs for epoch in run.epochs[:1] for name in epoch.valid if name != "loss"
     )
     charts += [chart(f"valid {name}", valid(name)) for name in names]
-    charts.append(chart("learning rate", lines(lambda it: it.lr), from_zero=True))
-    charts.append(chart("tokens a second", lines(lambda it: it.tokens_per_second), from_zero=True))
+    charts.append(chart("learning rate", lines(lambda epoch: epoch.lr), from_zero=True))
+    charts.append(chart("tokens a second", lines(lambda epoch: epoch.tokens_per_second), from_zero=True))
     yield tag("h2", "Learning curves", tag("small", "A ring marks the best model.") if names else None)
     yield tag("div.charts", charts) if any(charts) else tag("p", "No epoch has ended yet.")
 

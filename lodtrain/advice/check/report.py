@@ -25,7 +25,7 @@ def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     network = trainer.network
     network.monitor(config.train.monitor, config.train.where("monitor"))
     named = {"train": trainer.dataset, "valid": splits.valid, "test": splits.test}
-    datasets = {name: it for name, it in named.items() if it is not None}
+    datasets = {name: dataset for name, dataset in named.items() if dataset is not None}
     try:
         estimate = measure(trainer)
     except NotFinite as error:

@@ -24,7 +24,7 @@ def describe_splits(datasets: Mapping[str, Dataset], network: Network) -> dict[s
     splits = {}
     for name, dataset in datasets.items():
         keys = [] if dataset.stream else _hashes(dataset, inputs)
-        overlap = {other: sum(it in known for it in keys) for other, known in seen.items() if keys}
+        overlap = {other: sum(key in known for key in keys) for other, known in seen.items() if keys}
         splits[name] = {"examples": len(dataset), "tokens": int(dataset.lengths().sum()), "overlap": overlap}
         seen[name] = set(keys)
     return splits
@@ -35,7 +35,7 @@ def describe_fields(datasets: Mapping[str, Dataset]) -> dict[str, Any]:
         name: {
             "type": field.options.type_name,
             "size": len(field.vocabulary) or field.width,
-            "splits": {split: _describe(it, name) for split, it in datasets.items()},
+            "splits": {split: _describe(dataset, name) for split, dataset in datasets.items()},
         }
         for name, field in datasets["train"].fields.items()
     }

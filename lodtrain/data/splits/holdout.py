@@ -21,8 +21,8 @@ def hold_out(table: Table, options: DataOptions, seed: int) -> dict[str, Table]:
     """Train, and each of valid and test that is a share of it."""
     # Test goes first and tails go before shares, so that a tail is the true end of the data.
     wanted = {name: getattr(options, name) for name in ("test", "valid")}
-    shares = {name: it.last for name, it in wanted.items() if isinstance(it, Last)}
-    shares |= {name: it for name, it in wanted.items() if isinstance(it, float)}
+    shares = {name: split.last for name, split in wanted.items() if isinstance(split, Last)}
+    shares |= {name: split for name, split in wanted.items() if isinstance(split, float)}
     if not shares:
         return {"train": table}
     if options.stream or options.window:
@@ -44,7 +44,9 @@ def hold_out(table: Table, options: DataOptions, seed: int) -> dict[str, Table]:
             chosen[name] = _sample_in_lots(table, options, left, count, random)
         left = np.setdiff1d(left, chosen[name], assume_unique=True)
     chosen["train"] = left
-    return {split: {name: raw.take(it) for name, raw in table.items()} for split, it in chosen.items()}
+    return {
+        split: {name: raw.take(examples) for name, raw in table.items()} for split, examples in chosen.items()
+    }
 
 
 def _sample_in_lots(

@@ -91,7 +91,9 @@ def _read_split(options: DataOptions, name: str, fields: Mapping[str, Field]) ->
 
 
 def _read(paths: Sequence[Path], options: DataOptions, fields: Mapping[str, Field], where: Where) -> Table:
-    columns: list[Column] = [it for name, field in options.fields.items() for it in field.columns(name)]
+    columns: list[Column] = [
+        column for name, field in options.fields.items() for column in field.columns(name)
+    ]
     request = Request(options, list(dict.fromkeys(columns + structural_columns(options))))
     collection = Collection(options.fields, options.decimal, fields)
     for example in gather(read_files(paths, request, where), options, list(dict.fromkeys(columns))):
@@ -103,7 +105,7 @@ def _read(paths: Sequence[Path], options: DataOptions, fields: Mapping[str, Fiel
 def _as_stream(lines: Raw) -> Raw:
     symbols = list(dict.fromkeys([*lines.symbols, BOUNDARY]))
     end = symbols.index(BOUNDARY)
-    rows = stacked(np.insert(it.rows, it.levels[0].offsets[1:], end) for it in pieces(lines.values))
+    rows = stacked(np.insert(piece.rows, piece.levels[0].offsets[1:], end) for piece in pieces(lines.values))
     return Raw(tensor(rows, (Level.from_lengths([len(rows)]),)), symbols)
 
 

@@ -37,7 +37,9 @@ def translate(graph: Graph, node: Node, values: dict[Variable, Padded]) -> None:
     """Add a node's ONNX form to the graph, and its outputs to `values`."""
     if type(node.op) not in RULES:
         raise Inexpressible(f"its {type(node.op).__name__} op has no ONNX form")
-    result = RULES[type(node.op)](graph, node.op, *(it and values[it] for it in node.inputs))
+    result = RULES[type(node.op)](
+        graph, node.op, *(variable and values[variable] for variable in node.inputs)
+    )
     for variable, value in zip(node.outputs, [result] if isinstance(result, Padded) else result, strict=True):
         values[variable] = standing_for(variable, value)
 
@@ -57,13 +59,13 @@ def _embedding(graph: Graph, op: Embedding, table: Padded, ids: Padded) -> Padde
 def _linear(
     graph: Graph, op: Linear, weight: Padded, bias: Padded | None, addend: Padded | None, *xs: Padded
 ) -> Padded:
-    finest, terms = max(filter(None, (addend, *xs)), key=lambda it: it.depth), []
+    finest, terms = max(filter(None, (addend, *xs)), key=lambda x: x.depth), []
     starts = op.starts or accumulate((x.width for x in xs), initial=0)
     for x, start in zip(xs, starts, strict=False):
         whole = graph.constants[weight.name]
         rows = weight.name if x.width == len(whole) else whole[start : start + x.width]
         terms.append(graph.deepened(x.holding(graph("MatMul", x.name, rows)), finest.depth))
-    return finest.holding(_total(graph, [*terms, *(it.name for it in (bias, addend) if it)]))
+    return finest.holding(_total(graph, [*terms, *(term.name for term in (bias, addend) if term)]))
 
 
 def _tied_linear(graph: Graph, op: TiedLinear, table: Padded, bias: Padded | None, x: Padded) -> Padded:
@@ -158,7 +160,7 @@ def _condition(graph: Graph, op: Condition, x: Padded, *_: Padded) -> Padded:
     bounds = {"Greater": op.above, "Less": op.below}
     tests = [graph(test, value, float(bound)) for test, bound in bounds.items() if bound is not None]
     if op.among is not None:
-        tests.append(reduce(partial(graph, "Or"), [graph("Equal", value, float(it)) for it in op.among]))
+        tests.append(reduce(partial(graph, "Or"), [graph("Equal", value, float(id_)) for id_ in op.among]))
     return Padded(reduce(partial(graph, "And"), tests))
 
 
@@ -180,9 +182,13 @@ def _recurrent(graph: Graph, op: Recurrent, x: Padded, *rest: Padded) -> list[Pa
     step, body = op.step, Graph(graph)
     initial, inputs = rest[: len(step.memories)], rest[len(step.memories) :]
     values = dict(zip(step.inputs, inputs, strict=True))
-    rows = {it: value for it, value in values.items() if step.kind(it) is Kind.ROW and value.name}
-    for it in (*step.memories, *rows):
-        values[it] = standing_for(it, Padded(body.input(body.fresh_name("step"), it.dtype)))
+    rows = {
+        variable: value
+        for variable, value in values.items()
+        if step.kind(variable) is Kind.ROW and value.name
+    }
+    for variable in (*step.memories, *rows):
+        values[variable] = standing_for(variable, Padded(body.input(body.fresh_name("step"), variable.dtype)))
     running = body.input(body.fresh_name("running"), "bool")
     for node in step.nodes:
         translate(body, node, values)
@@ -195,7 +201,7 @@ def _recurrent(graph: Graph, op: Recurrent, x: Padded, *rest: Padded) -> list[Pa
         given.name if given else graph.filled(x.name, memory.width, 0.0)
         for given, memory in zip(initial, step.memories, strict=True)
     ]
-    scanned = [*(it.name for it in rows.values()), graph.mask(x)]
+    scanned = [*(value.name for value in rows.values()), graph.mask(x)]
     *lasts, out = graph.several(
         len(starts) + 1,
         "Scan",

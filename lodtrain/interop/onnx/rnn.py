@@ -85,7 +85,9 @@ def _layer(
         """The outputs of `count` directions from `first` on."""
         weights, biases = map(np.stack, zip(*directions[first : first + count], strict=True))
         place = op.depth * op.directions + first
-        starts = [graph.columns(it.name, place, place + count, axis=0) if it else "" for it in initial]
+        starts = [
+            graph.columns(state.name, place, place + count, axis=0) if state else "" for state in initial
+        ]
         out, *lasts = graph.several(
             1 + len(initial),
             type(op).__name__.upper(),
@@ -103,7 +105,7 @@ def _layer(
         # ONNX leaves the last state of an empty sequence undefined. Here it is the initial one.
         return [
             out,
-            *(graph("Where", empty, start or 0.0, it) for start, it in zip(starts, lasts, strict=True)),
+            *(graph("Where", empty, start or 0.0, last) for start, last in zip(starts, lasts, strict=True)),
         ]
 
     if op.separate and op.directions == 2:
@@ -118,7 +120,10 @@ def _layer(
 
 
 def _activations(activations: list[Activation]) -> dict[str, Any]:
-    names = ["Affine" if it is Activation.identity else it.name.title() for it in activations]
+    names = [
+        "Affine" if activation is Activation.identity else activation.name.title()
+        for activation in activations
+    ]
     if affine := names.count("Affine"):
         return {"activations": names, "activation_alpha": [1.0] * affine, "activation_beta": [0.0] * affine}
     return {"activations": names}

@@ -31,7 +31,7 @@ def check(model: bytes, translation: Translation, scope: Scope, backend: Backend
     with _running():
         session = onnxruntime.InferenceSession(model, settings, ["CPUExecutionProvider"])
     expected = translation.expected
-    runner = Runner(translation.assembly.program, backend, [it.variable for it in expected.values()])
+    runner = Runner(translation.assembly.program, backend, [output.variable for output in expected.values()])
     generator, largest = np.random.default_rng(0), 0.0
     for lengths in _BATCHES:
         given, feed = _made_up(translation, lengths, generator)
@@ -90,7 +90,7 @@ def _made_up(
     while len(levels) < max(field.lod_level for field in translation.fields.values()):
         levels += (Level.from_lengths(generator.integers(0, 5, levels[-1].total)),)
     given: dict[str, Array] = {}
-    feed = {it.name: tensor(np.zeros((count, it.width), np.float32)) for it in assembly.carried}
+    feed = {fed.name: tensor(np.zeros((count, fed.width), np.float32)) for fed in assembly.carried}
     feed[assembly.fresh.name] = tensor(np.ones((count, 1), np.float32))
     if keys := assembly.program.example_keys:
         feed[keys.name] = tensor(np.arange(count)[:, None])

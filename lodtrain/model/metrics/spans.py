@@ -86,7 +86,7 @@ def _count_steps(tags: LoDTensor, count: int) -> Array:
 
 def detect_scheme(names: Sequence[str], ids: Array, level: Level) -> tuple[Scheme | None, int]:
     """The scheme that the tags follow, if any, and the number of steps that break the nearest one."""
-    steps = np.sum([_count_steps(it, len(names)) for it in pieces(tensor(ids, (level,)))], axis=0)
+    steps = np.sum([_count_steps(piece, len(names)) for piece in pieces(tensor(ids, (level,)))], axis=0)
     broken = {scheme: int(steps[~allowed_steps(scheme, names)].sum()) for scheme in SCHEMES}
     nearest = min(SCHEMES, key=broken.__getitem__)
     tags = [Tag.parse(name) or _OUTSIDE for name in names]
@@ -118,4 +118,6 @@ def tally_spans(true: Sequence[str], predicted: Sequence[str], level: Level) -> 
 
 
 def span_matches(counts: Counter[tuple[str, str]]) -> Matches:
-    return Matches(*({kind: n for (it, kind), n in counts.items() if it == role} for role in Matches._fields))
+    return Matches(
+        *({kind: n for (counted, kind), n in counts.items() if counted == role} for role in Matches._fields)
+    )

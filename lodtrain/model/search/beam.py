@@ -47,7 +47,7 @@ def beam_search(
             found, total = finished[examples[place]], float(totals[place])
             score = total / (length + 1) ** length_penalty
             found.append(Hypothesis(histories[place, 1:-1].tolist(), total, score))
-            found.sort(key=lambda it: -it.score)
+            found.sort(key=lambda hypothesis: -hypothesis.score)
             del found[best:]
             if len(found) == best:
                 to_beat[examples[place]] = found[-1].score
@@ -55,7 +55,9 @@ def beam_search(
         # A total only falls, so this is the most that a hypothesis can still score.
         ceilings = totals / (limits[examples] + 1.0) ** length_penalty
         alive = (tokens != BOUNDARY_ID) & (ceilings > to_beat[examples])
-        examples, parents, histories, totals = (it[alive] for it in (examples, parents, histories, totals))
+        examples, parents, histories, totals = (
+            array[alive] for array in (examples, parents, histories, totals)
+        )
     return finished
 
 

@@ -42,6 +42,6 @@ def prefix_search(logs: Array, width: int) -> list[tuple[list[int], float]]:
         best = np.argsort(-scores, axis=None, kind="stable")[:width]
         kept = np.divmod(best[scores.flat[best] != -np.inf], blank + 1)
         in_blank, in_label = blanked[kept], labelled[kept]
-        pairs = zip(*(it.tolist() for it in kept), strict=True)
+        pairs = zip(*(places.tolist() for places in kept), strict=True)
         prefixes = [prefixes[row] if label == blank else (*prefixes[row], label) for row, label in pairs]
     return list(zip(map(list, prefixes), np.logaddexp(in_blank, in_label).tolist(), strict=True))

@@ -31,10 +31,12 @@ class SingleStep:
         program, start = source.program, len(source.program.nodes)
         self._source, self._initial = source, initial
         self._token = layers.data("token", [-1, 1], "int64", 0)
-        self._memories = [layers.data(f"memory_{n}", it.shape, lod_level=0) for n, it in enumerate(initial)]
+        self._memories = [
+            layers.data(f"memory_{n}", start.shape, lod_level=0) for n, start in enumerate(initial)
+        ]
         self._output, self._nexts = step(self._token, *self._memories, source)
         compiled = Step(program, start, [], [self._token, *self._memories], self._output, self._nexts)
-        self._statics = [it for it in compiled.inputs if not it.is_parameter]
+        self._statics = [variable for variable in compiled.inputs if not variable.is_parameter]
         self._body = Program(program.seed)
         self._body.nodes = compiled.nodes
         self._runners: tuple[Runner, Runner] | None = None
@@ -51,9 +53,10 @@ class SingleStep:
         prepare, body = self._runners
         prepared, _ = prepare({self._source.name: source}, scope)
         statics = {
-            it.name: tensor(backend.to_host(prepared[it].rows), prepared[it].levels) for it in self._statics
+            static.name: tensor(backend.to_host(prepared[static].rows), prepared[static].levels)
+            for static in self._statics
         }
-        states = [backend.to_host(prepared[it].rows) for it in self._initial]
+        states = [backend.to_host(prepared[start].rows) for start in self._initial]
         feed: dict[str, LoDTensor] = {}
         fed_examples = np.arange(0)
 
@@ -66,7 +69,7 @@ class SingleStep:
             for memory, state in zip(self._memories, states, strict=True):
                 feed[memory.name] = tensor(state[parents])
             values, _ = body(feed, scope)
-            states = [backend.to_host(values[it].rows) for it in self._nexts]
+            states = [backend.to_host(values[following].rows) for following in self._nexts]
             return backend.to_host(values[self._output].rows)
 
         return advance

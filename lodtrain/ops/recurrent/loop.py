@@ -75,7 +75,9 @@ def run_loop(
     def backward(d_out: Array, d_states: Sequence[Array]) -> list[Gradient | None]:
         d_current = [d_state[order] for d_state in d_states]
         d_arranged = {
-            it: backend.zeros(inputs[it].shape, d_out.dtype) for it in places if it.dtype == d_out.dtype
+            variable: backend.zeros(inputs[variable].shape, d_out.dtype)
+            for variable in places
+            if variable.dtype == d_out.dtype
         }
         totals: Gradients = {}
         for size, span in zip(schedule.sizes[::-1], spans[::-1], strict=True):

@@ -63,7 +63,7 @@ class Recurrent(Op):
                 )
 
         def states(values: list[Array | None]) -> list[Array]:
-            made = [backend.empty((level.count, it.width), step.output.dtype) for it in step.memories]
+            made = [backend.empty((level.count, memory.width), step.output.dtype) for memory in step.memories]
             for state, value in zip(made, values, strict=True):
                 state[...] = 0 if value is None else value
             return made

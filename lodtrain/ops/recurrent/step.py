@@ -56,7 +56,7 @@ class Step:
                 inner.append(node)
         for node in optimize(inner, [output, *nexts]):
             self._place(node)
-        self.inputs = [it for it in sources(self.nodes, [output, *nexts]) if it not in memories]
+        self.inputs = [source for source in sources(self.nodes, [output, *nexts]) if source not in memories]
 
     def kind(self, variable: Variable) -> Kind:
         return self._kinds.get(variable, Kind.CONSTANT if variable.is_parameter else Kind.STATIC)

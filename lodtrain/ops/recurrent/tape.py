@@ -33,8 +33,11 @@ def can_lower(step: Step) -> bool:
 
     def fits(node: Node) -> bool:
         variables = [variable for variable in (*node.inputs, *node.outputs) if variable]
-        broadcasts = isinstance(node.op, Arithmetic) and len({it.width for it in variables}) > 1
-        plain = all(not it.lod_level and len(it.shape) <= 2 and not _blocks(it, node) for it in variables)
+        broadcasts = isinstance(node.op, Arithmetic) and len({variable.width for variable in variables}) > 1
+        plain = all(
+            not variable.lod_level and len(variable.shape) <= 2 and not _blocks(variable, node)
+            for variable in variables
+        )
         return isinstance(node.op, _LOWERED) and node.op.rowwise and plain and not broadcasts
 
     return all(map(fits, step.nodes))
@@ -116,7 +119,7 @@ class _Tape:
         if isinstance(op, Linear):
             weight, bias, addend, *xs = node.inputs
             assert weight and op.starts
-            sums = [self.slot(it) for it in (addend or bias,) if it]
+            sums = [self.slot(term) for term in (addend or bias,) if term]
             for part, start in zip(map(self.slot, xs), op.starts, strict=True):
                 sums = [self.emit(Code.PRODUCT, self.fresh(width), part, *sums, weight=(weight, start))]
             return sums
@@ -156,7 +159,9 @@ class _Tape:
         nodes = self.step.nodes
         made = any(variable in node.outputs and isinstance(node.op, Linear | Arithmetic) for node in nodes)
         return (
-            made and variable is not self.step.output and sum(it.inputs.count(variable) for it in nodes) == 1
+            made
+            and variable is not self.step.output
+            and sum(node.inputs.count(variable) for node in nodes) == 1
         )
 
     def _weight(self, entry: _Entry, transpose: bool) -> object:
@@ -169,12 +174,12 @@ class _Tape:
     def forward(self) -> list[Instruction]:
         return [
             Instruction(
-                it.code,
-                [Operand(slot.value, slot.per_sequence) for slot in it.slots],
-                self._weight(it, False),
-                it.numbers,
+                entry.code,
+                [Operand(slot.value, slot.per_sequence) for slot in entry.slots],
+                self._weight(entry, False),
+                entry.numbers,
             )
-            for it in self.entries
+            for entry in self.entries
         ]
 
     def gradient(self, slot: _Slot) -> Array:

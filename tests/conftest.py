@@ -7,6 +7,8 @@ from hypothesis import settings
 
 from lodtrain.backends import native
 from lodtrain.data import FieldOptions
+from lodtrain.data.options import FORMATS
+from lodtrain.data.readers import Reader
 from lodtrain.graph import Op
 from lodtrain.layers.declare import DECLARED
 from lodtrain.model import LayerOptions
@@ -49,6 +51,6 @@ def own_registries():
     """What a test declares, other tests must not see."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(Op, "registry", []))
-        for registry in (DECLARED, LayerOptions.members, FieldOptions.members):
+        for registry in (DECLARED, LayerOptions.members, FieldOptions.members, Reader.by_name, FORMATS):
             stack.enter_context(mock.patch.dict(registry))
         yield

@@ -92,7 +92,9 @@ class Assembly:
             count = len(batch.examples)
             feed[_FRESH] = tensor(np.full((count, 1), not state, np.float32))
             for fed in self.carried:
-                feed[fed.name] = tensor(state[fed.name] if state else np.zeros((count, fed.width), np.float32))
+                feed[fed.name] = tensor(
+                    state[fed.name] if state else np.zeros((count, fed.width), np.float32)
+                )
         return feed
 
     def parameter_count(self) -> int:

@@ -281,7 +281,7 @@ class LayerContext:
         return Block(self.assembly, layers, bound or {}, first_input, self, imported)
 
     def carry(self, x: Variable, width: int, start: Variable | None = None) -> Carry:
-        """A state that runs along x's sequences from `start`. A layer that has one can read them in chunks."""
+        """A state that runs along x's sequences from `start`. With one, a layer can read them in chunks."""
         fed, assembly = None, self.assembly
         if x.lod_level == 1 and not self.block.owner:
             assembly.stateful.add(self.origin)

@@ -22,5 +22,3 @@ class Carry:
     def keep(self, last: Variable) -> None:
         if self._fed:
             self._assembly.carried[self._fed] = last
-
-

@@ -24,13 +24,19 @@ from lodtrain.errors import UserError, Where
 class Inputs:
     """Reads and encodes just the given fields. `keep` names further columns, for `kept`.
 
+    The known tags of the model's `targets` tell a column file from short sentences.
+
     Examples are yielded as their lines arrive, in constant memory, unless rows must first be gathered.
     With a window, each series gives its last one. If one of the fields is `future`, the series' last
     `horizon` rows hold it, and may leave the other columns empty.
     """
 
     def __init__(
-        self, options: DataOptions, fields: Mapping[str, Field], keep: Sequence[Column] = ()
+        self,
+        options: DataOptions,
+        fields: Mapping[str, Field],
+        keep: Sequence[Column] = (),
+        targets: Iterable[Field] = (),
     ) -> None:
         self._options = options
         self._fields = fields
@@ -40,7 +46,9 @@ class Inputs:
         self._columns = list(dict.fromkeys([*inputs, *keep]))
         bare = len(inputs) == 1 and not structural_columns(options)
         needed = list(dict.fromkeys(self._columns + structural_columns(options)))
-        self._request = Request(options, needed, predicting=True, only_input=inputs[0] if bare else None)
+        tagged = [field for field in targets if field.lod_level and not field.options.is_text]
+        tags = {field.options.columns(field.name)[0]: field.vocabulary.ids for field in tagged}
+        self._request = Request(options, needed, True, only_input=inputs[0] if bare else None, tags=tags)
         self._cuts: dict[str, slice] = {}
         self._steps = 0
         if window := options.window:

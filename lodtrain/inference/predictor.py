@@ -68,7 +68,8 @@ class Predictor:
         self.keep = keep
         self.top_k = top_k
         self._fields = {name: network.fields[name] for name in self.answers.forward.fields}
-        self.inputs = Inputs(network.config.data, self._fields, keep)
+        targets = [field for name, field in network.fields.items() if name not in self._fields]
+        self.inputs = Inputs(network.config.data, self._fields, keep, targets)
         self._scope = scope
         self._rows = batch_rows(network)
 

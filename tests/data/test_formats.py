@@ -40,7 +40,7 @@ def test_a_pattern_splits_each_line(configure):
         read(configure({"a.label": "LOC:city Where ?\nWho ?\n"}, REVIEWS, pattern=pattern))
 
 
-def test_a_column_file_has_no_comments_and_is_written_back(configure):
+def test_a_hash_is_a_token_and_a_column_file_is_written_back(configure):
     options = configure({"a.conll": "-DOCSTART- O\n\n# B-NP\n5  I-NP\n \t\n\nNew York\tB-NP"}, CHUNKS)
     assert read(options) == {"words": [["#", "5"], ["New York"]], "tags": [["B-NP", "I-NP"], ["B-NP"]]}
     inputs = Inputs(options, {"words": load_splits(options, 1).fields["words"]})

@@ -22,7 +22,7 @@ _ID_NAME = re.compile(r"(.*_)?(id|uuid|guid|idx|index|key|url)|unnamed.*")
 _TIME_NAME = re.compile(r"(.*_)?(t|ts|time|timestamp|date|datetime|step|day)|.*_at")
 _DATE = re.compile(
     r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})"
-    r"([ T,]+\d\d?:[\d:.+Z-]+( ?[ap]m| UTC)?)?",
+    r"([ T,]+\d\d?:[\d:.+Z-]+( ?[ap]m)?( [a-z]{2,5})?( ?[-+][\d:]+)?)?",
     re.I,
 )
 _LISTS = (list, np.ndarray)

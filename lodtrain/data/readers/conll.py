@@ -4,30 +4,53 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
 from typing import final
 
 from lodtrain.data.cells import words
-from lodtrain.data.example import Column, Example, Header, Layout, Steps
-from lodtrain.data.readers.base import Description, Evidence, File, Reader, Request, check_line_ends
+from lodtrain.data.example import Column, Example, Header, Layout, Steps, folded
+from lodtrain.data.readers.base import (
+    Description,
+    Evidence,
+    File,
+    Reader,
+    Request,
+    by_extension,
+    check_line_ends,
+)
+from lodtrain.data.readers.delimited import Csv, Delimited
+from lodtrain.data.readers.dialect import split_rows
+from lodtrain.data.readers.header_rows import TOKEN_NAMES, is_number
+from lodtrain.data.readers.records import Jsonl
+from lodtrain.data.readers.sentences import SentenceTable, could_be_columns, read_sentences
 from lodtrain.data.readers.text import Text
 from lodtrain.errors import UserError, Where, log
-from lodtrain.files import Source
 
 _CONLLU = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _CONLLU_LINE = re.compile(r"#.*|[\d.-]+(\t[^\t]*){9}")
 _RANGE_OR_EMPTY_NODE = re.compile(r"\d+[-.]\d+")
 _DOCUMENT_START = "-DOCSTART-"
+_KEY_AND_VALUE = re.compile(r"#+ *[\w.-]+ ?=|#+ +([\w-]*[_-])?(id|text|(new)?doc|sent|sentence):?\s+\S")
+_TAG_NAME = re.compile(r"(.*_)?(tags?|labels?|ner|u?pos|chunk|entity|class|bio|iob)")
 _LINES_TO_TELL = 8
+_LONGEST_SENTENCES = 60  # tokens on average; longer blocks are a table with a few blank rows
 
 
 class ColumnFile(Reader):
+    """A format whose sentences are blocks of lines."""
+
     options = ()
 
     def for_prediction(self, file: File, request: Request) -> Reader:
-        reader = super().for_prediction(file, request)
-        return self if reader.name == Text.name else reader
+        named = super().for_prediction(file, request)
+        if not (named is self or isinstance(named, Text | Delimited)):
+            return named
+        # A name says little here, since column files are also called .txt, .tsv and .csv.
+        for table in (Jsonl(), SentenceTable()):
+            if table.recognise(file, request):
+                return table
+        return self
 
 
 @final
@@ -37,20 +60,26 @@ class Conll(ColumnFile, format="conll"):
     extensions = (".conll",)
 
     def read(self, file: File, request: Request) -> Iterator[Example]:
-        if request.predicting and _is_not_conll((line for _, line in file.peek()), request):
-            return _read_sentences(file.source, file.text(), request)
-        return _read_blocks(file.source, file.text(), request, conllu=False)
+        ahead = _with_tabs(file, (line for _, line in file.peek()))
+        if request.predicting and _is_sentence_a_line(ahead, request):
+            return read_sentences(file, request)
+        return _read_blocks(file, _with_tabs(file, file.text()), request, conllu=False)
 
     def recognise(self, file: File, request: Request) -> Evidence:
-        lines = file.sample()
-        width, count = _commonest_width(lines)
-        tokens = [line for line in lines if line.strip() and not line.startswith(_DOCUMENT_START)]
-        blanks = sum(not line.strip() for line in lines)
-        in_blocks = blanks >= 2 and sum(len(words(line)) == width for line in tokens) > count / 2
-        return Evidence.BLOCKS if in_blocks and width > 1 and count > 0.98 * len(tokens) else Evidence.NONE
+        sentences = _sample_sentences(file)
+        rows = list(chain.from_iterable(sentences))
+        width = _commonest_width(rows)
+        alike = [row for row in rows if len(row) == width]
+        of_words = sum(all(" " not in cell for cell in row) for row in alike)
+        if width < 2 or len(alike) <= 0.98 * len(rows) or of_words <= len(alike) / 2:
+            return Evidence.NONE
+        has_words = any(not is_number(cell) for row in alike[1:] for cell in row)
+        if has_words and len(sentences) > 2 and 1.5 <= len(rows) / len(sentences) <= _LONGEST_SENTENCES:
+            return Evidence.CONTENT
+        return Evidence.BLOCKS if sum(not line.strip() for line in file.sample()) >= 2 else Evidence.NONE
 
     def describe(self, file: File, request: Request) -> Description:
-        return Description(list(range(_commonest_width(file.sample())[0])))
+        return Description(list(range(_commonest_width(chain.from_iterable(_sample_sentences(file))))))
 
 
 @final
@@ -60,66 +89,105 @@ class Conllu(ColumnFile, format="conllu"):
     extensions = (".conllu",)
 
     def read(self, file: File, request: Request) -> Iterator[Example]:
-        if request.predicting and _is_not_conllu(line for _, line in file.peek()):
-            return _read_sentences(file.source, file.text(), request)
-        return _read_blocks(file.source, file.text(), request, conllu=True)
+        if request.predicting and not _starts_as_conllu(file.first_line() or "#"):
+            return read_sentences(file, request)
+        return _read_blocks(file, file.text(), request, conllu=True)
 
     def recognise(self, file: File, request: Request) -> Evidence:
+        is_named = by_extension(file.source.name) is self  # so that plain conll does not win on content
         fits = all(_CONLLU_LINE.fullmatch(line) for line in file.sample() if line.strip())
-        return Evidence.CONTENT if fits else Evidence.NONE
+        return Evidence.CONTENT if is_named or fits else Evidence.NONE
 
     def describe(self, file: File, request: Request) -> Description:
         return Description(["form", "lemma", "upos", "xpos", "feats", "deprel"])
 
 
-def _commonest_width(lines: Sequence[str]) -> tuple[int, int]:
-    tokens = [line for line in lines if line.strip() and not line.startswith(_DOCUMENT_START)]
-    widths = Counter(len(line.split("\t") if "\t" in line else words(line)) for line in tokens)
-    return widths.most_common(1)[0] if widths else (0, 0)
+def _with_tabs(file: File, lines: Iterator[str]) -> Iterator[str]:
+    """The lines, with tabs between the cells if a spreadsheet has saved them as CSV."""
+    if not isinstance(by_extension(file.source.name), Csv) or len(words(first := file.first_line())) != 1:
+        return lines
+    name = str(file.source)
+    placed = ((Where(name, number), line) for number, line in enumerate(lines, 1))
+    rows = split_rows(placed, ";" if first.count(";") > first.count(",") else ",", usual=",")
+    return ("\t".join(cells) for _, cells in rows)
 
 
-def _is_not_conllu(lines: Iterator[str]) -> bool:
-    line = next((it for it in lines if it.strip()), "#")
-    cells = words(line)
-    return not ("\t" in line or line.startswith("#") or (len(cells) == len(_CONLLU) and line[0].isdecimal()))
+def _cells(line: str) -> list[str]:
+    # Where there are tabs, a token may hold a space.
+    return [cell for part in line.split("\t") if (cell := part.strip(" "))] if "\t" in line else words(line)
 
 
-def _is_not_conll(lines: Iterator[str], request: Request) -> bool:
-    """Whether the lines are sentences. Reads no more than it takes, so that a pipe is answered promptly."""
-    indices = [it for name, field in request.options.fields.items() for it in field.columns(name)]
-    width = max((it + 1 for it in indices if isinstance(it, int) and it >= 0), default=1)
-    from_end = any(isinstance(it, int) and it < 0 for it in indices)
+def _is_boundary(line: str) -> bool:
+    return not line.strip() or line.startswith(_DOCUMENT_START)
+
+
+def _comment_test(file: File) -> Callable[[str], bool]:
+    """Tells a comment above a sentence from a token such as # or #tag, by the file's first plain token."""
+    token = next((line for _, line in file.peek() if not _is_boundary(line) and line[0] != "#"), None)
+
+    def is_comment(line: str) -> bool:
+        if not line.startswith("#"):
+            return False
+        if _KEY_AND_VALUE.match(line):
+            return True
+        if token is None or len(words(line)) == 1:
+            return False
+        is_spaced = line.startswith("# ")
+        is_cut_alike = len(_cells(token)) in (len(_cells(line)), len(words(line)))
+        lacks_tabs = "\t" in token and "\t" not in line
+        return not is_cut_alike or (is_spaced and (lacks_tabs or ("=" in line and "=" not in token)))
+
+    return is_comment
+
+
+def _sample_sentences(file: File) -> list[list[list[str]]]:
+    """The cells of each token of the first sentences."""
+    is_comment = _comment_test(file)
+    try:
+        lines = [line for line in _with_tabs(file, iter(file.sample())) if not is_comment(line)]
+    except UserError:  # a quote that the sample cuts short
+        return []
+    return [list(map(_cells, block)) for is_gap, block in groupby(lines, _is_boundary) if not is_gap]
+
+
+def _commonest_width(rows: Iterable[Sequence[str]]) -> int:
+    widths = Counter(map(len, rows))
+    return max(widths, key=widths.__getitem__, default=0)
+
+
+def _starts_as_conllu(line: str) -> bool:
+    return "\t" in line or line.startswith("#") or (len(words(line)) == len(_CONLLU) and line[0].isdecimal())
+
+
+def _is_sentence_a_line(lines: Iterator[str], request: Request) -> bool:
+    """Reads no more lines than it takes, so that a pipe is answered promptly."""
+    columns = [column for name, field in request.options.fields.items() for column in field.columns(name)]
+    indices = [column for column in columns if isinstance(column, int)]
+    width = max((index + 1 for index in indices if index >= 0), default=1)
+    from_end = any(index < 0 for index in indices)
+    rows: list[list[str]] = []
     counts: list[int] = []
     for line in lines:
-        if "\t" in line or line.startswith(_DOCUMENT_START):
+        if "\t" in line or line.startswith(_DOCUMENT_START) or _KEY_AND_VALUE.match(line):
             return False
-        if count := len(words(line)):
-            counts.append(count)
+        if row := words(line):
+            rows.append(row)
+            counts.append(len(row))
         if len(set(counts)) > 1 and max(counts) > width + from_end:
             return True
-        if len(counts) == _LINES_TO_TELL or (not count and (len(counts) > 1 or 0 < sum(counts) <= width)):
-            return False
-    return counts[0] > 1 if len(counts) == 1 else max(counts, default=0) > width and not from_end
+        ends_block = not row and (len(rows) > 1 or 0 < sum(counts) <= width)
+        if ends_block or len(rows) == _LINES_TO_TELL:
+            return not could_be_columns(rows, request, ends_block)
+    if len(rows) == 1:
+        return counts[0] > 1
+    is_too_wide = max(counts, default=0) > width and not from_end
+    return is_too_wide or not could_be_columns(rows, request, ends_block=False)
 
 
-def _read_sentences(source: Source, lines: Iterator[str], request: Request) -> Iterator[Example]:
-    if request.columns != [request.only_input]:
-        raise UserError(
-            f"these look like plain sentences, but the columns {request.columns} are needed. Write a token "
-            "a line with its columns, as in training, and a blank line after each sentence",
-            source,
-        )
-    log.info(f"{source}: this is no column file, so each line is read as a sentence and split at spaces")
-    header = Header([str(request.only_input)])
-    for number, line in enumerate(lines, 1):
-        tokens = words(line)
-        layout = Layout(tokens, number, list(range(len(tokens))), conllu=False)
-        yield Example(header, [Steps(tokens)], Where(str(source), number), layout=layout)
-
-
-def _read_blocks(source: Source, text: Iterator[str], request: Request, conllu: bool) -> Iterator[Example]:
+def _read_blocks(file: File, text: Iterator[str], request: Request, conllu: bool) -> Iterator[Example]:
     header = Header(_CONLLU, len(_CONLLU)) if conllu else None
-    name, first_line = str(source), 1
+    is_comment = _comment_test(file)
+    name, first_line, has_comments = str(file.source), 1, False
     lines: list[str] = []
     tokens: list[int] = []
     rows: list[list[str]] = []
@@ -135,21 +203,38 @@ def _read_blocks(source: Source, text: Iterator[str], request: Request, conllu: 
             lines, tokens, rows, first_line = [], [], [], number + blank
             if blank:
                 continue
-        if not boundary and (row := _row(line, header, conllu, name, number)):
+        lines.append(line)
+        if boundary:
+            continue
+        if not rows and not conllu and is_comment(line):
+            if not has_comments:
+                log.info(f"{Where(name, number)}: such lines above a sentence are comments, and not tagged")
+            has_comments = True
+        elif number == 1 and not conllu and _names_columns(_cells(line), request):
+            log.info(f"{Where(name, number)}: this line names the columns, and is not tagged")
+        elif row := _row(line, header, conllu, name, number):
             if header is None:
                 alone = len(row) == 1 and request.only_input is not None
                 header = Header([str(request.only_input)] if alone else [""] * len(row), len(row))
-            tokens.append(len(lines))
+            tokens.append(len(lines) - 1)
             rows.append(row)
-        lines.append(line)
+
+
+def _names_columns(row: Sequence[str], request: Request) -> bool:
+    """Whether a row is a header such as `word pos tag`."""
+    if len(row) < 2 or any(row[-1] in classes for classes in request.tags.values()):
+        return False
+    *names, last = map(folded, row)
+    # In capitals, POS and TAG may be a token's own tags.
+    is_tag_name = bool(_TAG_NAME.fullmatch(last)) and (row[0].isupper() or not row[-1].isupper())
+    return is_tag_name and any(name in TOKEN_NAMES for name in names)
 
 
 def _row(line: str, header: Header | None, conllu: bool, name: str, number: int) -> list[str] | None:
     """A token's cells, or None for a line that is not tagged."""
     if conllu and line.startswith("#"):
         return None
-    # Where there are tabs, a token may hold a space.
-    row = [it for cell in line.split("\t") if (it := cell.strip(" "))] if "\t" in line else words(line)
+    row = _cells(line)
     if header is not None and len(row) != header.positional:
         row = line.split("\t") if conllu and "\t" in line else words(line)
         if len(row) != header.positional:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import ClassVar, final
@@ -10,8 +10,11 @@ from typing import ClassVar, final
 from lodtrain.data.example import Column, Example, Header
 from lodtrain.data.readers.base import Description, Evidence, File, Request
 from lodtrain.data.readers.dialect import DialectSearch, split_rows
+from lodtrain.data.readers.header_rows import is_figure, is_number
 from lodtrain.data.readers.tables import Table
 from lodtrain.errors import UserError, Where, log
+
+_SUMMARY = re.compile(r"(grand |sub-?)?totals?:?|sum|summe|gesamt|average|mean|all|合计|合計", re.I)
 
 
 class Delimited(Table):
@@ -28,6 +31,7 @@ class Delimited(Table):
         width = header.positional
         named = max((index + 1 for index, name in enumerate(header.names) if name), default=width)
         spills, first_spill = 0, Where()
+        above: list[str] = []
         lines = islice(file.lines(), dialect.lines_above, None)
         for where, cells in split_rows(lines, delimiter, self.usual_delimiter):
             cells = [cell.strip(" ") for cell in cells]
@@ -35,6 +39,9 @@ class Delimited(Table):
                 continue
             if width > 1 and cells == header.names:
                 continue  # the header again, where files were joined
+            if above and _SUMMARY.fullmatch(cells[0] if cells else ""):
+                _refuse_summary(cells, above, where)
+            above = cells
             if len(cells) > named and _spills(cells, header, named, request, where):
                 spills, first_spill = spills + 1, first_spill if spills else where
             if len(cells) < width:
@@ -57,8 +64,13 @@ class Delimited(Table):
         if not any(header.names):
             unusual = {} if dialect.delimiter == self.usual_delimiter else {"delimiter": dialect.delimiter}
             return Description(list(range(header.positional)), {"header": False} | unusual)
-        columns: list[Column] = [name for name, uses in Counter(header.names).items() if name and uses == 1]
-        return Description(columns or [0])
+        columns: list[Column] = [name for name in header.names if name]
+        for column in columns:
+            header.index(column, dialect.where)  # refuses a name that two columns have
+        # An unnamed first column is a row index, which is of use only if it holds times.
+        _, first = next(split_rows(file.peek(dialect.lines_above), dialect.delimiter, ",", False), (None, []))
+        is_timed = not header.names[0] and bool(first) and is_figure(first[0]) and not is_number(first[0])
+        return Description([0, *columns] if is_timed else columns)
 
 
 @final
@@ -75,6 +87,13 @@ class Tsv(Delimited, format="tsv"):
 
     extensions = (".tsv", ".tab")
     usual_delimiter = "\t"
+
+
+def _refuse_summary(cells: list[str], above: list[str], where: Where) -> None:
+    """Below a date or a number, a word such as Total starts no example."""
+    numbers = [cell for cell in cells[1:] if cell]
+    if is_figure(above[0]) and numbers and all(map(is_number, numbers)):
+        raise UserError(f"the row {cells[0]!r} sums up the others, and is no example. Remove it", where)
 
 
 def _spills(cells: list[str], header: Header, named: int, request: Request, where: Where) -> bool:

@@ -12,20 +12,23 @@ from typing import NamedTuple, final
 
 from lodtrain.data.example import Header
 from lodtrain.data.readers.base import File, Lines, Request, check_line_ends, is_blank
-from lodtrain.data.readers.header_rows import header_index
+from lodtrain.data.readers.header_rows import count_subheaders, header_index, lacks_row_names
 from lodtrain.errors import UserError, Where, log
 
 MAX_TITLE_LINES = 30
-_DELIMITERS = "\t;,|"  # of two that fit alike the earlier wins, since a comma is also a decimal mark
 _SAMPLE_ROWS = 1000
+_ROWS_TO_TELL = 20
+_MOST_HEADER_LINES = 10
 _EXCEL_HINT = re.compile("sep=.")
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
+_SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')  # as R's write.table has them by default
 _CR_STAND_IN = "\udc0d"  # the csv module would end a row at a lone CR; decoded text has no surrogate
 
 
 class Dialect(NamedTuple):
     header: Header
     delimiter: str
+    where: Where  # the header's line, or else the first row's
     lines_above: int  # the lines before the first row of data
 
 
@@ -57,6 +60,8 @@ class DialectSearch:
         self._usual = usual
         given = request.options.delimiter
         self._delimiters = [given] if given else list(dict.fromkeys([usual, "\t", ",", ";", "|"]))
+        if not given and any(_SPACED_NAMES.fullmatch(line) for _, line in islice(file.peek(), 1)):
+            self._delimiters.append(" ")
 
     def find(self) -> Dialect | None:
         """The dialect under which the table has the requested columns, or None for an empty file."""
@@ -64,22 +69,30 @@ class DialectSearch:
 
     def guess(self) -> Dialect:
         """The dialect that the table's shape suggests. `find` gives the same, asked for its columns."""
-        samples = {delimiter: self._rows(delimiter, 0, _SAMPLE_ROWS) for delimiter in _DELIMITERS}
-        delimiter = max(samples, key=lambda tried: round(_regularity(samples[tried]), 2))
+        samples = {delimiter: self._sample(delimiter) for delimiter in self._delimiters}
+        # Of two that fit alike the comma comes last, since it is also a decimal mark.
+        delimiter = max(samples, key=lambda tried: (round(_regularity(samples[tried]), 2), tried != ","))
         if _regularity(samples[delimiter]) < 0.5:
-            delimiter = self._usual
+            delimiter = self._delimiters[0]
         rows = samples[delimiter]
         if not rows:
             raise UserError("this file holds no examples", self._file.source)
+        if self._lacks_row_names(rows[0]):
+            return self._below(rows[0])
         index = header_index([row.names for row in rows], MAX_TITLE_LINES)
         if index is None:
-            return Dialect(_header([""] * _commonest_width(rows)[0], delimiter), delimiter, 0)
+            header = _header([""] * _commonest_width(rows)[0], delimiter)
+            return Dialect(header, delimiter, rows[0].where, 0)
         return self._below(rows[index])
 
     def is_regular(self) -> bool:
-        """Whether the usual delimiter cuts nearly all lines alike."""
-        rows = self._rows(self._usual, 0, _SAMPLE_ROWS)
-        return len(rows) > 2 and _regularity(rows) > 0.95
+        """Whether one delimiter cuts nearly all lines alike. Tabs count for TSV, and the others for CSV."""
+        delimiters = [tried for tried in self._delimiters if (tried == "\t") == (self._usual == "\t")]
+        return any(len(rows) > 2 and _regularity(rows[1:]) > 0.95 for rows in map(self._sample, delimiters))
+
+    def first_row(self) -> list[str]:
+        first = next(self._file.peek(), None)
+        return [] if first is None else self._readings(*first)[0].names
 
     def starts_with_header(self) -> bool:
         """Whether the first line names the requested columns."""
@@ -97,10 +110,10 @@ class DialectSearch:
                 continue
             for row in self._readings(where, line):
                 if not self._missing(row.names):
-                    dialect = self._below(row)
-                    self._check_columns(dialect.header, row.where)
-                    if tried:
-                        log.info(f"{row.where}: this line is the header; the text above it is not read")
+                    dialect = self._lower_header(row) or self._below(row)
+                    self._check_columns(dialect.header, dialect.where)
+                    if tried or dialect.where != row.where:
+                        log.info(f"{dialect.where}: this line is the header; the text above it is not read")
                     return dialect
                 tried.append(row)
         if not tried:
@@ -133,11 +146,43 @@ class DialectSearch:
         names = [""] * widths[delimiter]
         if len(names) == 1 and request.only_input is not None:
             names = [str(request.only_input)]
-        return Dialect(_header(names, delimiter), delimiter, (where.line or 1) - 1)
+        return Dialect(_header(names, delimiter), delimiter, where, (where.line or 1) - 1)
+
+    def _lower_header(self, row: _Row) -> Dialect | None:
+        """A title may happen to name the columns too. If the next line does so, the shape decides."""
+        following = next(self._file.peek(row.last_line), None)
+        if following is None or not all(isinstance(column, str) for column in self._request.columns):
+            return None
+        readings = [other.names for other in self._readings(*following)]
+        if not any(names != row.names and not self._missing(names) for names in readings):
+            return None
+        guessed = self.guess()
+        return None if self._missing(guessed.header.names) else guessed
 
     def _below(self, header_row: _Row) -> Dialect:
-        delimiter = header_row.delimiter
-        return Dialect(_header(header_row.names, delimiter), delimiter, header_row.last_line)
+        """The dialect of the table that a row is the header of."""
+        names, delimiter, lines_above = header_row.names, header_row.delimiter, header_row.last_line
+        if self._lacks_row_names(header_row):
+            log.info(f"{header_row.where}: the header is one cell short, so each row starts with its name")
+            names = ["", *names]
+        # A pipe's first row is answered at once, unless all rows must be gathered anyway.
+        if not self._file.source.is_stdin or self._request.options.gathers_rows:
+            rows = list(islice(self._rows(delimiter, lines_above), _ROWS_TO_TELL))
+            if count := count_subheaders([row.names for row in rows]):
+                log.warning(
+                    f"{rows[0].where}: words above numbers, so {count} more row(s) count as the header"
+                )
+                lines_above = rows[count - 1].last_line
+        return Dialect(_header(names, delimiter), delimiter, header_row.where, lines_above)
+
+    def _lacks_row_names(self, header_row: _Row) -> bool:
+        rows = self._rows(header_row.delimiter, header_row.last_line)
+        first = next(rows, None)
+        if first is None or len(first.cells) != len(header_row.cells) + 1:
+            return False
+        below = [row.names for row in (first, *islice(rows, _ROWS_TO_TELL))]
+        _, line = next(self._file.peek(first.line - 1))
+        return lacks_row_names(header_row.names, below, header_row.delimiter, line)
 
     def _readings(self, where: Where, line: str) -> list[_Row]:
         """The row that starts at a line, under each delimiter. Those that cut it come first."""
@@ -145,18 +190,28 @@ class DialectSearch:
         return sorted(rows, key=lambda row: len(row.cells) == 1)
 
     def _row(self, where: Where, line: str, delimiter: str) -> _Row:
-        _, cells = next(_quoted_rows(iter([(where, line)]), delimiter, strict=False))
-        return _Row([cell.rstrip("\n") for cell in cells], delimiter, where)
+        """A quoted name may hold line breaks. A quote that is not closed soon is part of a title."""
+        lines = islice(self._file.peek((where.line or 1) - 1), _MOST_HEADER_LINES)
+        try:
+            _, cells = next(_quoted_rows(lines, delimiter, strict=True))
+        except UserError:
+            _, cells = next(_quoted_rows(iter([(where, line)]), delimiter, strict=False))
+            cells = [cell.rstrip("\n") for cell in cells]
+        return _Row(cells, delimiter, where)
 
-    def _rows(self, delimiter: str, skip: int, most: int) -> list[_Row]:
+    def _rows(self, delimiter: str, skip: int) -> Iterator[_Row]:
         """The rows with any text in them, after the first `skip` lines."""
         lines = islice(self._file.peek(skip), _SAMPLE_ROWS)
-        rows = (
-            _Row(cells, delimiter, where)
-            for where, cells in split_rows(lines, delimiter, self._usual, strict=False)
-            if any(map(str.strip, cells)) and not _EXCEL_HINT.fullmatch(delimiter.join(cells))
-        )
-        return list(islice(rows, most))
+        for where, cells in split_rows(lines, delimiter, self._usual, strict=False):
+            if any(map(str.strip, cells)) and not _EXCEL_HINT.fullmatch(delimiter.join(cells)):
+                yield _Row(cells, delimiter, where)
+
+    def _sample(self, delimiter: str) -> list[_Row]:
+        first = next(self._rows(delimiter, 0), None)
+        if first is None:
+            return []
+        first = self._row(*next(self._file.peek(first.line - 1)), delimiter)  # even in TSV it may span lines
+        return [first, *self._rows(delimiter, first.last_line)]
 
     def _missing(self, names: Sequence[str]) -> int:
         header = Header(names, len(names))

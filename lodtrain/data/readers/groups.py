@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import unicodedata
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -13,8 +15,10 @@ import numpy as np
 from lodtrain.data.cells import as_text
 from lodtrain.data.example import Column, Example, Header, Steps
 from lodtrain.data.options import DataOptions
-from lodtrain.data.readers.sort_keys import sort_keys
+from lodtrain.data.readers.sort_keys import HOUR, clock_went_back, sort_keys
 from lodtrain.errors import UserError, Where, log
+
+_CLOCK_STEPS_BACK = "steps back here, as when summer time ends, so the rows stay in the order they have"
 
 
 class _Group(NamedTuple):
@@ -40,26 +44,60 @@ def gather(rows: Iterable[Example], options: DataOptions, columns: Sequence[Colu
     rows = chain([first], rows)
     if _is_whole(first, options, columns):
         for example in rows:
-            present = [it for it in options.group_columns if example.header.matches(it)]
+            present = [column for column in options.group_columns if example.header.matches(column)]
             example.key = {str(column): example[column] for column in present} or None
             yield example
         return
     groups, times = _collect(rows, options, columns)
     keys = sort_keys(times, options) if times else {}
     names = [str(column) for column in columns]
-    warned = options.window is None
+    said: set[str] = set()
+
+    def warn_once(where: Where, message: str) -> None:
+        if message not in said:
+            said.add(message)
+            log.warning(f"{where}: {options.order_by!r} {message}")
+
     while groups:
         group = groups.pop()
         order: Sequence[int] = range(len(group.rows))
         if keys:
             moments = [keys[time] for time in group.times]
+            if turn := _across_clock_changes(group.times, moments):
+                moments, row = turn
+                warn_once(group.rows[row], _CLOCK_STEPS_BACK)
             order = sorted(order, key=moments.__getitem__)
-            if not warned and (uneven := _uneven_step([moments[index] for index in order])):
-                warned = True
-                log.warning(f"{group.rows[order[uneven[0]]]}: {options.order_by!r} {uneven[1]}")
+            if options.window and (uneven := _uneven_step([moments[index] for index in order])):
+                warn_once(group.rows[order[uneven[0]]], uneven[1])
         cells = [Steps(map(column.__getitem__, order)) for column in group.cells]
         places = [group.rows[index] for index in order]
         yield Example(Header(names, 0, group.decimal), cells, group.rows[0], group.key, places)
+
+
+def _across_clock_changes(times: Sequence[str], keys: Sequence[float]) -> tuple[list[float], int] | None:
+    """Keys that keep rising where a clock was set back, and the first such row.
+
+    Only the order of the rows tells the repeated hour apart, so they must be in order otherwise, either way.
+    """
+    if list(keys) == sorted(keys):
+        return None
+    for order in (range(len(keys)), range(len(keys))[::-1]):
+        if turns := _clock_changes(times, keys, order):
+            moved = [key + HOUR * bisect_right(turns, order.index(row)) for row, key in enumerate(keys)]
+            return moved, order[turns[0]]
+    return None
+
+
+def _clock_changes(times: Sequence[str], keys: Sequence[float], order: range) -> list[int]:
+    """The positions in `order` at which the clock went back, unless the rows are otherwise unsorted."""
+    turns: list[int] = []
+    for position, (before, row) in enumerate(pairwise(order), 1):
+        if keys[row] < keys[before]:
+            is_same_night = bool(turns) and keys[row] - keys[order[turns[-1]]] < 24 * HOUR
+            if is_same_night or not clock_went_back(times[row], keys[row], keys[before]):
+                return []
+            turns.append(position)
+    return turns
 
 
 def _uneven_step(moments: Sequence[float]) -> tuple[int, str] | None:
@@ -94,16 +132,17 @@ def _collect(
     """The groups, last first, and where each value of `order_by` first occurs."""
     groups: dict[tuple[str, ...], _Group] = {}
     times: dict[str, Where] = {}
-    by = options.group_columns
-    for row in rows:
-        identity = tuple([_text(row, column) for column in by]) or (row.where.source,)
+    for row, key in _with_keys(rows, options.group_columns):
+        identity = tuple([_text(cell, column, row) for column, cell in key.items()]) or (row.where.source,)
         if identity not in groups:
-            key = {str(it): row[it].strip() if isinstance(row[it], str) else row[it] for it in by}
-            groups[identity] = _Group(key or None, row.header.decimal, [], [], [[] for _ in columns])
+            shown = {
+                str(column): cell.strip() if isinstance(cell, str) else cell for column, cell in key.items()
+            }
+            groups[identity] = _Group(shown or None, row.header.decimal, [], [], [[] for _ in columns])
         group = groups[identity]
         group.rows.append(row.where)
         if options.order_by is not None:
-            group.times.append(time := sys.intern(_text(row, options.order_by)))
+            group.times.append(time := sys.intern(_text(row[options.order_by], options.order_by, row)))
             times.setdefault(time, row.where)
         for cells, column in zip(group.cells, columns, strict=True):
             cell = row[column]
@@ -111,8 +150,42 @@ def _collect(
     return list(reversed(groups.values())), times
 
 
-def _text(row: Example, column: Column) -> str:
-    cell = row[column]
+def _with_keys(rows: Iterable[Example], by: Sequence[Column]) -> Iterator[tuple[Example, dict[Column, Any]]]:
+    """Each row with its cells of `group_by`. An id that is written only once holds for the rows below it.
+
+    Where rows do repeat their id, an empty one is simply missing, and joining it to a group would be a guess.
+    """
+    above: dict[Column, Any] = {}
+    written: set[str] = set()
+    source = ""
+    first_empty: Where | None = None
+    repeats = False
+    for row in rows:
+        key = {column: row[column] for column in by}
+        if row.where.source != source:
+            source, above, written, first_empty, repeats = row.where.source, {}, set(), None, False
+        if above and (empty := [column for column in by if _is_empty(key[column])]):
+            key |= {column: above[column] for column in empty}
+            if first_empty is None and not repeats:
+                log.info(f"{row.where}: {empty[0]!r} is empty, so such a row continues the group above it")
+            first_empty = first_empty or row.where
+        elif not repeats:
+            repeats = str(key) in written
+            written.add(str(key))
+        if repeats and first_empty:
+            problem = "an id is empty, so this row has no place in a series"
+            raise UserError(f"{problem}. Other rows repeat theirs, so fill it in here too", first_empty)
+        above = key
+        yield row, key
+
+
+def _is_empty(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell.strip()
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def _text(cell: Any, column: Column, row: Example) -> str:
     try:
         text = cell.isoformat() if hasattr(cell, "isoformat") else as_text(cell).strip()
     except ValueError as error:

@@ -15,8 +15,9 @@ from lodtrain.data.readers.base import (
     by_extension,
     check_line_ends,
 )
+from lodtrain.data.readers.conll import Conll
 from lodtrain.data.readers.text import Text
-from lodtrain.errors import UserError, Where
+from lodtrain.errors import UserError, Where, log
 from lodtrain.files import Source
 
 
@@ -31,7 +32,23 @@ def reader_for(file: File, request: Request) -> Reader:
         advice = f"Set data.format to one of {', '.join(sorted(Reader.by_name))}"
         raise options.error(f"cannot tell the format of {file.source} from its name. {advice}", "format")
     _check_options(reader, options)
+    if stated is None and reader.is_table:
+        _warn_of_sentences(file, request, reader)
     return reader
+
+
+def _warn_of_sentences(file: File, request: Request, table: Reader) -> None:
+    """A column file that is named like a table would train on sentences of one token."""
+    options = request.options
+    has_tags = any(field.lod_level and not field.is_text for field in options.fields.values())
+    by_index = all(isinstance(column, int) for column in request.columns)
+    if has_tags and by_index and not options.gathers_rows and not table.is_binary:
+        has_gaps = not all(file.sample())
+        if has_gaps and Conll().recognise(file, request) is Evidence.CONTENT:
+            log.warning(
+                f"{file.source}: read as {table.name}, so each row is an example. If its blank lines end "
+                "sentences, set data.format to conll"
+            )
 
 
 def _stated(options: DataOptions) -> Reader | None:

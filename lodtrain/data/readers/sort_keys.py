@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from lodtrain.data.numbers import NumberReader
@@ -20,7 +20,24 @@ _DAYS = (
         for form in ("%d M %Y", "M %d %Y", "%d M %y", "M %Y")
     ),
 )
-_CLOCK = re.compile(r"(?:^|[ T,]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?(?: ?(?:Z|UTC))?$", re.I)
+_CLOCK = re.compile(
+    r"(?:^|[ T,]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
+    r" ?([a-z]{1,5})? ?(?:([-+])(\d\d?):?(\d\d)?)?$",
+    re.I,
+)
+# Hours east of UTC. Some names stand for several zones, but the rows of one zone sort alike under any offset.
+_ZONES = {
+    name: float(hours)
+    for name, hours in re.findall(
+        r"([A-Z]+)([-+][\d.]+)",
+        "Z+0 UTC+0 GMT+0 WET+0 WEST+1 BST+1 CET+1 CEST+2 MEZ+1 MESZ+2 EET+2 EEST+3 SAST+2 MSK+3 HKT+8 SGT+8 "
+        "JST+9 KST+9 AWST+8 ACST+9.5 ACDT+10.5 AEST+10 AEDT+11 NZST+12 NZDT+13 BRT-3 AST-4 ADT-3 EST-5 EDT-4 "
+        "CST-6 CDT-5 MST-7 MDT-6 PST-8 PDT-7 AKST-9 AKDT-8 HST-10",
+    )
+}
+_MONTHS_OF_CLOCK_CHANGES = (3, 4, 9, 10, 11)  # autumn, on either side of the equator
+_SUNDAY = 6
+HOUR = 3600
 
 Parser = Callable[[str], float]
 
@@ -42,6 +59,10 @@ def sort_keys(values: Mapping[str, Where], options: DataOptions) -> dict[str, fl
         readings.append(keys)
     if not readings:
         value = list(values)[furthest]
+        clock = _CLOCK.search(value)
+        if clock and clock[5] and clock[5].upper() not in _ZONES and not options.date_format:
+            problem = f"the time zone {clock[5]!r} is unknown. Write an offset such as +02:00, or remove it"
+            raise UserError(f"column {options.order_by!r}: {problem}", values[value])
         advice = "Correct it, or set data.date_format, as in '%d/%m/%Y %H:%M'"
         problem = f"does not fit {options.date_format!r}" if options.date_format else "is no number or date"
         like = " like those above it" if furthest and not options.date_format else ""
@@ -57,6 +78,16 @@ def sort_keys(values: Mapping[str, Where], options: DataOptions) -> dict[str, fl
                 values[value],
             )
     return readings[0]
+
+
+def clock_went_back(time: str, key: float, key_before: float) -> bool:
+    """Whether a local time can follow a later one because summer time ended, early on a Sunday."""
+    clock = _CLOCK.search(time)
+    if not 0 < key_before - key < HOUR or clock is None or clock[5] or clock[6]:
+        return False
+    moment = datetime(1970, 1, 1) + timedelta(seconds=key)
+    is_that_night = moment.month in _MONTHS_OF_CLOCK_CHANGES and moment.weekday() == _SUNDAY
+    return is_that_night and moment.hour < 4 and key_before <= (key // HOUR + 1) * HOUR
 
 
 def _parsers(options: DataOptions) -> Iterator[tuple[str, Parser]]:
@@ -83,12 +114,21 @@ def _seconds(moment: datetime) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def _offset(name: str | None, sign: str | None, hours: str | None, minutes: str | None) -> float:
+    """Seconds east of UTC. An offset that is written out counts before a zone's name."""
+    if sign:
+        return int(f"{sign}1") * (int(hours or 0) * HOUR + int(minutes or 0) * 60)
+    if name and name.upper() not in _ZONES:
+        raise ValueError(name)
+    return _ZONES[name.upper()] * HOUR if name else 0
+
+
 def _written_date(form: str, days: dict[str, float], text: str) -> float:
     seconds = 0.0
     if clock := _CLOCK.search(text):
-        hour, minute, second, half = clock.groups()
+        hour, minute, second, half, *zone = clock.groups()
         hours = int(hour) % 12 + 12 * (half.lower() == "pm") if half else int(hour)
-        seconds = hours * 3600 + int(minute) * 60 + float(second or 0)
+        seconds = hours * HOUR + int(minute) * 60 + float(second or 0) - _offset(*zone)
         text = text[: clock.start()]
     elif not text:
         raise ValueError(text)

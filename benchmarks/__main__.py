@@ -48,8 +48,10 @@ def printed_rows(bench, group):
 def describe_machine(bench):
     cpuinfo = Path("/proc/cpuinfo")
     model = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
-    installed = {it.name: it.version for it in metadata.distributions()}
-    versions = [f"{it} {installed[it]}" for it in ("numpy", "torch", "onnxruntime") if it in installed]
+    installed = {package.name: package.version for package in metadata.distributions()}
+    versions = [
+        f"{name} {installed[name]}" for name in ("numpy", "torch", "onnxruntime") if name in installed
+    ]
     processor = model[1] if model else platform.machine()
     return f"{processor}; {bench.call(Side('ours.describe'))}; float32; {', '.join(versions)}."
 

@@ -36,7 +36,7 @@ def draw(results):
     }
     if not sections:
         raise click.ClickException("these results have no row to draw. Run the groups jobs and inference")
-    scale = (WIDTH - LEFT - RIGHT) / max(1, *(it for bars in sections.values() for it in bars.values()))
+    scale = (WIDTH - LEFT - RIGHT) / max(1, *(ratio for bars in sections.values() for ratio in bars.values()))
     shapes, y = [], 0
     for title, bars in sections.items():
         top = y = y + LINE

@@ -57,7 +57,7 @@ def layer_rows(cell, hidden, peer_device="cuda", seconds=0.15):
     """One bidirectional layer, forward and backward. Bucketing is taken as perfect: equal lengths."""
     from benchmarks.sides import pytorch
 
-    ragged, equal = (workloads.lengths(BATCH, it) for it in (True, False))
+    ragged, equal = (workloads.lengths(BATCH, is_ragged) for is_ragged in (True, False))
     shape = {"cell": cell, "bidirectional": True}
     as_cudnn = {"reset_after": True} if cell == "gru" else {}
     steps = {
@@ -83,7 +83,10 @@ def job_rows(name, job, peer_device="cuda", seconds=0.8):
 
 def _beside_each(name, rates, unit, targets):
     peers = [peer for peer in targets if peer in rates]
-    return [speed_row(name, {it: rates[it] for it in (OURS, peer)}, targets[peer], unit) for peer in peers]
+    return [
+        speed_row(name, {label: rates[label] for label in (OURS, peer)}, targets[peer], unit)
+        for peer in peers
+    ]
 
 
 def race(steps, seconds, synchronize):
@@ -114,7 +117,7 @@ def write_stand_ins(folder):
     def sentences(count, mean, longest, words):
         sizes, chances = lengths(count, mean, longest), 1 / np.arange(1, words + 1)
         ids = generator.choice(words, sizes.sum(), p=chances / chances.sum())
-        return [[f"w{it}" for it in part] for part in np.split(ids, sizes.cumsum()[:-1])]
+        return [[f"w{word}" for word in part] for part in np.split(ids, sizes.cumsum()[:-1])]
 
     def write(path, lines):
         (folder / path).parent.mkdir(exist_ok=True)
@@ -122,7 +125,7 @@ def write_stand_ins(folder):
 
     for split, count in (("train", 6920), ("dev", 100), ("test", 100)):
         texts = sentences(count, 19.3, 52, 18_500)
-        write(f"sst2/stsa.binary.{split}", (f"{n % 2} {' '.join(it)}" for n, it in enumerate(texts)))
+        write(f"sst2/stsa.binary.{split}", (f"{n % 2} {' '.join(words)}" for n, words in enumerate(texts)))
     for split, count in (("train", 8936), ("test", 100)):
         blocks = (
             "".join(f"{word} P{int(word[1:]) % 44} B-C{int(word[1:]) % 22}\n" for word in words)
@@ -131,7 +134,7 @@ def write_stand_ins(folder):
         write(f"conll2000/{split}.txt", blocks)
     for split in ("TRAIN", "TEST"):
         examples = (generator.normal(size=(12, generator.integers(7, 26))).round(3) for _ in range(270))
-        lines = (":".join(",".join(map(str, channel)) for channel in it) for it in examples)
+        lines = (":".join(",".join(map(str, channel)) for channel in example) for example in examples)
         header = ["@classLabel true 1 2 3 4 5 6 7 8 9", "@data"]
         labelled = (f"{line}:{n % 9 + 1}" for n, line in enumerate(lines))
         write(f"japanese_vowels/JapaneseVowels_{split}.ts", [*header, *labelled])

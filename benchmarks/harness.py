@@ -111,7 +111,7 @@ def _is_machine_busy():
 
 
 def require(*packages):
-    if missing := [it for it in packages if find_spec(it) is None]:
+    if missing := [package for package in packages if find_spec(package) is None]:
         raise Unavailable(f"needs {' and '.join(missing)}: pip install -e '.[bench]'")
 
 

@@ -53,5 +53,5 @@ def sentences(job, batch_size, by_length, count=640):
     """Batches of the job's test sentences, as (ids, lengths)."""
     test = load(job)[1].test
     order = test.lengths()[:count].argsort(kind="stable") if by_length else np.arange(count)
-    texts = (test.take(it).feed["text"] for it in order.reshape(-1, batch_size))
-    return [(it.rows, it.levels[0].lengths) for it in texts]
+    texts = (test.take(examples).feed["text"] for examples in order.reshape(-1, batch_size))
+    return [(text.rows, text.levels[0].lengths) for text in texts]

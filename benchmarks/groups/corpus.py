@@ -61,13 +61,13 @@ def _generate(path, size):
     """Lines of a topic and 50 to 150 words, whose frequencies follow Zipf's law."""
     random = np.random.default_rng(0)
     letters = np.array(list("abcdefghijklmnopqrstuvwxyz"))
-    words = np.array(["".join(random.choice(letters, 3 + it % 5)) for it in range(_WORDS)])
+    words = np.array(["".join(random.choice(letters, 3 + number % 5)) for number in range(_WORDS)])
     chances = 1 / np.arange(1, _WORDS + 1)
-    phrases = [" ".join(it) for it in random.choice(words, (_PHRASES, 10), p=chances / chances.sum())]
+    phrases = [" ".join(drawn) for drawn in random.choice(words, (_PHRASES, 10), p=chances / chances.sum())]
     with path.open("w") as file:
         while file.tell() < size:
             file.writelines(
-                f"topic{line[0] % 4} {' '.join([phrases[it] for it in line[: 5 + line[1] % 11]])}\n"
+                f"topic{line[0] % 4} {' '.join([phrases[place] for place in line[: 5 + line[1] % 11]])}\n"
                 for line in random.integers(_PHRASES, size=(_LINES_A_WRITE, 15)).tolist()
             )
 

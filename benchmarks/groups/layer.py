@@ -44,10 +44,10 @@ def _measure(bench, name, hidden, lengths):
 
 
 def _summary(measured, large):
-    peer, ratios = "PyTorch's faster mode", [it.ratio for it in measured]
+    peer, ratios = "PyTorch's faster mode", [row.ratio for row in measured]
     yield Row(f"layer, median of {len(ratios)} shapes", peer=peer, ratio=statistics.median(ratios))
     yield Row("layer, worst shape", peer=peer, ratio=min(ratios), target="≥ 1x", met=min(ratios) >= 1)
-    if shares := [it.share for it in large]:
+    if shares := [row.share for row in large]:
         name, worst = "layer from hidden 128 and batch 32", min(shares)
         yield Row(f"{name}, median of {len(shares)} shapes", share=statistics.median(shares))
         yield Row(

@@ -12,7 +12,9 @@ def rows(bench):
     def row(name, function, **arguments):
         seconds = 0.3 if bench.quick else 1.5
         shares = bench.call(Side("ours.profile", function=function, seconds=seconds, **arguments))
-        return Row(f"profile of {name}: " + ", ".join(f"{kind} {it:.0%}" for kind, it in shares.items()))
+        return Row(
+            f"profile of {name}: " + ", ".join(f"{kind} {share:.0%}" for kind, share in shares.items())
+        )
 
     for hidden, batch in ((128, 32), (1024, 8)):
         name = f"a layer, hidden {hidden}, batch {batch}, ragged"

@@ -51,7 +51,7 @@ def _measure(rounds, job):
             rates[OURS].append(_rate(shared))
         parts = ranks.from_first(lambda: _parts(alone)) | _exchange(shared)
     if ranks.is_first:
-        print(json.dumps({"rates": {label: it[1:] for label, it in rates.items()}, "parts": parts}))
+        print(json.dumps({"rates": {label: rounds[1:] for label, rounds in rates.items()}, "parts": parts}))
 
 
 def _rate(trainer):
@@ -64,9 +64,9 @@ def _rate(trainer):
 
 def _milliseconds(function, inputs):
     seconds = []
-    for it in inputs:
+    for argument in inputs:
         started = time.perf_counter()
-        function(it)
+        function(argument)
         seconds.append(time.perf_counter() - started)
     return "ms", 1000 * statistics.median(seconds)
 
@@ -76,7 +76,7 @@ def _parts(trainer):
     from lodtrain.data import plan_batches
     from lodtrain.graph import SparseRows, dense
     from lodtrain.model import Objective
-    from lodtrain.training.distributed.accumulate import deal
+    from lodtrain.training.distributed.accumulate import partition
 
     data, backend, objective = trainer.dataset, trainer.backend, Objective(trainer.network, trainer.backend)
     plan = plan_batches(data, batch_size=trainer.config.train.batch_size, shuffle=(0, 0))[:_STEPS]
@@ -86,22 +86,30 @@ def _parts(trainer):
         trainer.scope.changed()
         step = objective(data.take(examples), trainer.scope, 0)
         return {
-            parameter: it.merged(backend) if isinstance(it, SparseRows) else dense(backend, it)
-            for parameter, it in step.gradients.items()
+            parameter: gradient.merged(backend)
+            if isinstance(gradient, SparseRows)
+            else dense(backend, gradient)
+            for parameter, gradient in step.gradients.items()
         }
 
     for count in _SHARES:
-        shares = [[batch[it] for it in deal(lengths[batch], count)] for batch in plan]
-        heaviest = [max(it, key=lambda share: lengths[share].sum()) for it in shares]
+        shares = [[batch[places] for places in partition(lengths[batch], count)] for batch in plan]
+        heaviest = [max(split, key=lambda share: lengths[share].sum()) for split in shares]
         found[f"gradients of 1/{count} of a batch"] = _milliseconds(gradients, heaviest)
-        sparse = [it for share in shares[0] for it in gradients(share).values() if isinstance(it, SparseRows)]
+        sparse = [
+            gradient
+            for share in shares[0]
+            for gradient in gradients(share).values()
+            if isinstance(gradient, SparseRows)
+        ]
         found[f"embedding rows of {count} rank(s)"] = (
             "kB",
-            sum(it.ids.nbytes + it.rows.nbytes for it in sparse) / 1e3,
+            sum(gradient.ids.nbytes + gradient.rows.nbytes for gradient in sparse) / 1e3,
         )
-    whole = [gradients(it) for it in plan]
-    found["update"] = _milliseconds(lambda it: trainer.updater.step(it, 1e-3, 1000), whole)
-    size = sum(it.nbytes for it in whole[0].values() if not isinstance(it, SparseRows))
+    whole = [gradients(batch) for batch in plan]
+    losses = backend.zeros((1,), "float32")
+    found["update"] = _milliseconds(lambda given: trainer.updater.step(given, losses, 1e-3, 1000), whole)
+    size = sum(gradient.nbytes for gradient in whole[0].values() if not isinstance(gradient, SparseRows))
     return found | {"dense gradients": ("kB", size / 1e3)}
 
 

@@ -42,7 +42,9 @@ def rows(bench):
             ("ten times the data, a whole run", "ours.whole_run", run),
         ]:
             if bench.wants(row):
-                sides = {label: Side(function, config=it, **arguments) for label, it in configs.items()}
+                sides = {
+                    label: Side(function, config=config, **arguments) for label, config in configs.items()
+                }
                 yield cost_row(row, bench.race(sides, 0.2, rounds=5), 11)
         if bench.wants(LONG_ROW):
             yield from _long_sequence(bench, folder / "long")
@@ -53,7 +55,7 @@ def _long_sequence(bench, folder):
     overrides = ["data.valid=null", "train.epochs=3", f"threads={bench.threads}"]
     process = run_process(*LODTRAIN, "train", config, *overrides, "--output", folder / "run")
     epochs = [json.loads(line) for line in (folder / "run/metrics.jsonl").read_text().splitlines()]
-    speed = Figure.of([it["tokens_per_second"] for it in epochs])
+    speed = Figure.of([epoch["tokens_per_second"] for epoch in epochs])
     learns = epochs[-1]["train_loss"] < epochs[0]["train_loss"]
     yield Row(f"{LONG_ROW}, training", "tokens/s", speed, target="the loss falls", met=learns)
     yield Row(f"{LONG_ROW}, peak memory", "MB", Figure(process.megabytes))
@@ -65,6 +67,6 @@ def _write(folder, lengths):
     folder.mkdir()
     with (folder / "train.txt").open("w") as file:
         for number, length in enumerate(lengths):
-            print(number % 2, *(f"w{it}" for it in generator.integers(2000, size=length)), file=file)
+            print(number % 2, *(f"w{word}" for word in generator.integers(2000, size=length)), file=file)
     (folder / "config.yaml").write_text(CONFIG)
     return folder / "config.yaml"

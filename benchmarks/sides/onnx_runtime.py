@@ -24,8 +24,10 @@ def _inference(job, model, threads, **batching):
     options.intra_op_num_threads = threads
     network = _network(load_file(model), is_padded=batching["batch_size"] > 1)
     session = onnxruntime.InferenceSession(network.SerializeToString(), options, ["CPUExecutionProvider"])
-    names = [it.name for it in session.get_inputs()]
-    feeds = [dict(zip(names, _padded(*it), strict=False)) for it in workloads.sentences(job, **batching)]
+    names = [entry.name for entry in session.get_inputs()]
+    feeds = [
+        dict(zip(names, _padded(*batch), strict=False)) for batch in workloads.sentences(job, **batching)
+    ]
     return lambda: [session.run(None, feed)[0] for feed in feeds]
 
 
@@ -40,8 +42,8 @@ def _padded(ids, lengths):
 
 def _network(weights, is_padded):
     width = weights["embed_w"].shape[1]
-    matrices = np.stack([_reordered(weights[f"encoder_{it}_w_0"]).T for it in ("fw", "bw")])
-    biases = np.stack([_reordered(weights[f"encoder_{it}_b_0"], _FORGET_BIAS) for it in ("fw", "bw")])
+    matrices = np.stack([_reordered(weights[f"encoder_{side}_w_0"]).T for side in ("fw", "bw")])
+    biases = np.stack([_reordered(weights[f"encoder_{side}_b_0"], _FORGET_BIAS) for side in ("fw", "bw")])
     constants = {name: weights[name] for name in ("embed_w", "out_w", "out_b")} | {
         "w": matrices[:, :, :width],
         "r": matrices[:, :, width:],

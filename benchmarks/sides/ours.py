@@ -48,7 +48,11 @@ def flops_a_token(job):
     config, splits = workloads.load(job)
     per_token = ("encoder_",) if config.model["out"].type_name == "classifier" else ("encoder_", "out_w")
     parameters = Network(config, splits.fields).parameters()
-    return 6 * sum(math.prod(it.shape) for it in parameters if it.name.startswith(per_token) and it.shape[1:])
+    return 6 * sum(
+        math.prod(weight.shape)
+        for weight in parameters
+        if weight.name.startswith(per_token) and weight.shape[1:]
+    )
 
 
 def logits(job, model, **batching):
@@ -73,7 +77,7 @@ def _inference(job, model, **batching):
         batch = Batch({"text": tensor(ids, (Level.from_lengths(lengths),))}, np.arange(len(lengths)))
         return forward(batch, scope).host(scores).rows
 
-    return lambda: [run_batch(*it) for it in batches]
+    return lambda: [run_batch(*batch) for batch in batches]
 
 
 def reading(config):
@@ -115,7 +119,7 @@ def layer_norm_lstm(hidden, lengths, device="cpu"):
     """The graph that the YAML of a layer-norm LSTM builds."""
 
     def step(x, h, c):
-        gates = [layers.layer_norm(layers.fc(it, 4 * hidden, bias_attr=False)) for it in (x, h)]
+        gates = [layers.layer_norm(layers.fc(source, 4 * hidden, bias_attr=False)) for source in (x, h)]
         h, c = layers.lstm_step(layers.sums(gates), c, forget_bias=1.0)
         return h, [h, c]
 
@@ -150,7 +154,7 @@ def _forward_and_backward(build, width, lengths, device, with_vector=False):
         out = build(*inputs)
         lt.gradients([out], inputs, [layers.data("given", [-1, out.width], lod_level=1)])
     runner = Runner(program, backend, [out], [*inputs, *program.parameters()])
-    rows, given = (backend.to_device(floats(int(lengths.sum()), it)) for it in (width, out.width))
+    rows, given = (backend.to_device(floats(int(lengths.sum()), columns)) for columns in (width, out.width))
     vector = tensor(backend.to_device(floats(len(lengths), width)))
 
     def step():

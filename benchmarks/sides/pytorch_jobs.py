@@ -17,16 +17,20 @@ class Model(nn.Module):
         encoder, head = config.model["encoder"], config.model["out"]
         self.embeddings = nn.ModuleDict(
             (
-                it.input,
+                layer.input,
                 nn.Sequential(
-                    nn.Embedding(len(fields[it.input].vocabulary), it.size), nn.Dropout(it.dropout_prob)
+                    nn.Embedding(len(fields[layer.input].vocabulary), layer.size),
+                    nn.Dropout(layer.dropout_prob),
                 ),
             )
-            for it in config.model.values()
-            if it.type_name == "embedding"
+            for layer in config.model.values()
+            if layer.type_name == "embedding"
         )
         self.series = None if self.embeddings else encoder.input
-        width = sum(it[0].embedding_dim for it in self.embeddings.values()) or fields[self.series].width
+        width = (
+            sum(embedding[0].embedding_dim for embedding in self.embeddings.values())
+            or fields[self.series].width
+        )
         kind = {"basic_lstm": nn.LSTM, "basic_gru": nn.GRU}[encoder.type_name]
         self.encoder = kind(
             width, encoder.hidden_size, encoder.num_layers, bidirectional=encoder.bidirectional
@@ -43,8 +47,8 @@ class Model(nn.Module):
             return self._next_token_loss(feed[self.target])
         inputs = {name: feed[name] for name in self.embeddings or [self.series]}
         if packed:
-            packs = {name: rnn.pack_padded_sequence(it, lengths) for name, it in inputs.items()}
-            x = self._embed({name: it.data for name, it in packs.items()})
+            packs = {name: rnn.pack_padded_sequence(padded, lengths) for name, padded in inputs.items()}
+            x = self._embed({name: pack.data for name, pack in packs.items()})
             out = self.encoder(rnn.PackedSequence(x, next(iter(packs.values())).batch_sizes))[0]
             out = rnn.pad_packed_sequence(out, padding_value=0 if self.crf else -torch.inf)[0]
         else:
@@ -59,7 +63,7 @@ class Model(nn.Module):
 
     def _next_token_loss(self, ids):
         out, state = self.encoder(self._embed({self.target: ids[:-1]}), self.state)
-        self.state = tuple(it.detach() for it in state)
+        self.state = tuple(part.detach() for part in state)
         return functional.cross_entropy(self.out(out.flatten(0, 1)), ids[1:].flatten())
 
 
@@ -99,13 +103,16 @@ def batches(config, dataset, packed, device):
     while True:
         order = generator.permutation(len(dataset))
         if not packed:
-            order = np.concatenate([it[lengths[it].argsort()] for it in _cut(order, _POOL * size)])
+            order = np.concatenate([pool[lengths[pool].argsort()] for pool in _cut(order, _POOL * size)])
         chosen = _cut(order, size)
         generator.shuffle(chosen)
         for examples in chosen:
             examples = examples[(-lengths[examples]).argsort()]
             index, longest = torch.from_numpy(examples).to(device), lengths[examples[0]]
-            feed = {name: it[:longest, index] if it.ndim > 1 else it[index] for name, it in fields.items()}
+            feed = {
+                name: field[:longest, index] if field.ndim > 1 else field[index]
+                for name, field in fields.items()
+            }
             yield feed, torch.from_numpy(lengths[examples])
 
 

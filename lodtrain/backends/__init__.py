@@ -5,17 +5,31 @@ from __future__ import annotations
 import os
 import re
 
-from lodtrain.backends import driver, native
+from lodtrain.backends import driver
 from lodtrain.backends.backend import Backend
 from lodtrain.backends.cores import usable_cores
+from lodtrain.backends.cpu import open_cpu
 from lodtrain.backends.reference.dense import Packed, Product
 from lodtrain.backends.reference.gru import GruDirection
 from lodtrain.backends.reference.lstm import LstmDirection
+from lodtrain.backends.reference.pooling import Pooling
 from lodtrain.backends.reference.rowwise import Activation
-from lodtrain.backends.reference.update import Update
-from lodtrain.errors import UserError, log, suggest
+from lodtrain.backends.reference.update import Segment, Update, UpdateRule
+from lodtrain.errors import UserError, log
 
-__all__ = ["Activation", "Backend", "GruDirection", "LstmDirection", "Packed", "Product", "Update", "select"]
+__all__ = [
+    "Activation",
+    "Backend",
+    "GruDirection",
+    "LstmDirection",
+    "Packed",
+    "Pooling",
+    "Product",
+    "Segment",
+    "Update",
+    "UpdateRule",
+    "select",
+]
 
 
 def select(
@@ -37,30 +51,16 @@ def select(
     if may_use_gpu or device.startswith("cuda"):
         from lodtrain.backends import cuda
 
-        own_gpu = local_rank and local_rank % max(driver.gpu_count(), 1)
         try:
-            gpu = cuda.backend(int(device.partition(":")[2] or own_gpu), threads, tf32)
-            gpu.on_trial = device == "auto"
-            return gpu
+            return cuda.open_gpu(_gpu_index(device, local_rank), threads, tf32, on_trial=device == "auto")
         except UserError as error:
             if device != "auto":
                 raise UserError(str(error), f"device {device!r}") from None
             log.warning(f"Using the CPU, since {error}")
-    builds = native.builds()
-    kernels = os.environ.get("LODTRAIN_KERNELS") or next(iter(builds), None)
-    if kernels is None:
-        return _numpy("numpy (slow: reinstall with a C compiler for native)", threads)
-    if kernels != "numpy" and kernels not in builds:
-        hint = suggest(kernels, [*builds, "numpy"])
-        raise UserError(f"there are no {kernels!r} kernels on this machine. {hint}", "LODTRAIN_KERNELS")
-    if kernels == "numpy" or dtype != "float32":
-        return _numpy("numpy", threads)
-    build = builds[kernels]
-    return Backend("cpu", f"native {kernels}", build.set_threads(threads), native.provider(build))
+    return open_cpu(threads, dtype, tf32)
 
 
-def _numpy(kernels: str, threads: int) -> Backend:
-    from threadpoolctl import threadpool_limits  # slow to import, and the native kernels use no BLAS
-
-    threadpool_limits(threads, user_api="blas")
-    return Backend("cpu", kernels, threads)
+def _gpu_index(device: str, local_rank: int) -> int:
+    if named := device.partition(":")[2]:
+        return int(named)
+    return local_rank % max(driver.gpu_count(), 1) if local_rank else 0

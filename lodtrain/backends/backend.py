@@ -2,77 +2,64 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar, final
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, TypeAlias
 
-import numpy as np
 from numpy.typing import DTypeLike
 
-from lodtrain.backends.reference import crf, ctc, dense, gru, lstm, pooling, rowwise, update
+from lodtrain.backends.folding import FoldedTable
+from lodtrain.backends.reference import KERNELS, Twins
+from lodtrain.backends.reference.dense import Packed
 from lodtrain.backends.tape import RunTape
 from lodtrain.lod import Array
 
-if TYPE_CHECKING:
-    from lodtrain.backends.cuda.fused import Fused
-
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+# A first batch's results on some backend, by the words that a warning names them with.
+Trial: TypeAlias = Callable[["Backend"], Mapping[str, Array]]
 
 
-@final
-class Backend:
-    """Arrays and kernels. `provider` replaces the reference kernels by name, with the same arguments."""
+class Backend(Twins, ABC):
+    """Arrays and kernels. `replacements` take the place of the twins of the same names and arguments."""
 
-    def __init__(self, device: str, kernels: str, threads: int, provider: object = None) -> None:
-        def pick(twin: Kernel) -> Kernel:
-            return getattr(provider, twin.__name__, twin)
+    queue_depth: ClassVar[int]  # the training steps that may be made before their losses are read
+    takes_sparse_rows: ClassVar[bool]  # whether a Segment of `clip_and_update` may have `rows`
 
+    def __init__(
+        self, device: str, kernels: str, threads: int, xp: Any, replacements: Mapping[str, Any]
+    ) -> None:
         self.device = device
         self.kernels = kernels
         self.threads = threads
-        self.xp: Any = getattr(provider, "xp", np)  # the array module, for work too light to need a kernel
-        self.empty = pick(dense.empty)
-        self.to_device = pick(dense.to_device)
-        self.to_host = pick(dense.to_host)
-        self.pack = pick(dense.pack)
-        self.matmul = pick(dense.matmul)
-        self.matmul_lanes: Callable[[Sequence[Sequence[dense.Product]]], None] = getattr(
-            provider, "matmul_lanes", partial(dense.matmul_lanes, multiply=self.matmul)
-        )
-        self.column_sums = pick(dense.column_sums)
-        self.take_rows = pick(dense.take_rows)
-        self.add_rows = pick(dense.add_rows)
-        self.activate = pick(rowwise.activate)
-        self.activate_backward = pick(rowwise.activate_backward)
-        self.combine = pick(rowwise.combine)
-        self.dropout = pick(rowwise.dropout)
-        self.normalize = pick(rowwise.normalize)
-        self.normalize_backward = pick(rowwise.normalize_backward)
-        self.log_sum_exp = pick(rowwise.log_sum_exp)
-        self.scaled_softmax = pick(rowwise.scaled_softmax)
-        self.pool_sum = pick(pooling.pool_sum)
-        self.pool_max = pick(pooling.pool_max)
-        self.pool_max_backward = pick(pooling.pool_max_backward)
-        self.lstm_forward = pick(lstm.lstm_forward)
-        self.lstm_backward = pick(lstm.lstm_backward)
-        self.gru_forward = pick(gru.gru_forward)
-        self.gru_backward = pick(gru.gru_backward)
-        self.crf_loss = pick(crf.crf_loss)
-        self.crf_decode = pick(crf.crf_decode)
-        self.ctc_loss = pick(ctc.ctc_loss)
-        self.sum_squares = pick(update.sum_squares)
-        self.update = pick(update.update)
+        self.xp = xp  # the array module, for work too light to need a kernel
         # The one kernel that a backend may lack: its twin is the loop over ordinary ops.
-        self.run_tape: RunTape | None = getattr(provider, "run_tape", None)
-        self.fused: Fused | None = getattr(provider, "fused", None)  # only a GPU has these
-        self.on_trial = False  # a GPU that `auto` chose, and that has yet to agree with the CPU on a model
+        self.run_tape: RunTape | None = replacements.get("run_tape")
+        # Each kernel that does its own work becomes an attribute, which a profiler can list and wrap.
+        for name in KERNELS:
+            kernel = getattr(self, name)
+            if name in replacements:
+                setattr(self, name, replacements[name])
+            elif not inspect.ismethod(kernel):
+                setattr(self, name, kernel)
 
-    def __str__(self) -> str:
-        if self.device != "cpu":
-            return f"device {self.device}, {self.kernels}"
-        return (
-            f"device {self.device}, {self.kernels} kernels, {self.threads} thread{'s' * (self.threads > 1)}"
-        )
+    @abstractmethod
+    def vetted(self, trial: Trial, conclusive: bool = False) -> Backend:
+        """The backend to go on with: this one, unless `device: auto` chose it and it fails the trial.
+
+        Once a conclusive trial is passed, no other is run.
+        """
+
+    @abstractmethod
+    def memory_error(self, error: MemoryError, advice: str) -> Exception:
+        """What to raise in place of `error`. `advice` says how the caller's work could take less."""
+
+    @abstractmethod
+    def aligned_zeros(self, size: int) -> Array:
+        """A float32 vector that starts on a cache line."""
+
+    @abstractmethod
+    def folded_table(self, table: Array, weight: Packed, bias: Array | None) -> FoldedTable | None:
+        """A store for the rows of table @ weight + bias, unless multiplying anew is quicker."""
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
         array = self.empty(shape, dtype)
@@ -87,7 +74,7 @@ class Backend:
         kernel(*inputs, out)
         return out
 
-    def product(self, left: Array, right: Array | dense.Packed, addend: Array | None = None) -> Array:
+    def product(self, left: Array, right: Array | Packed, addend: Array | None = None) -> Array:
         return self.compute(self.matmul, (len(left), right.shape[1]), left, left, right, addend)
 
     def combined(self, multiply: bool, x: Array, y: Array) -> Array:

@@ -29,4 +29,4 @@ def shared_cores(own: Set[int], everyone: Sequence[Set[int]]) -> int:
     usable = usable_cores()
     if usable < len(own):  # a quota, which covers them all
         return max(1, usable // len(everyone))
-    return max(1, len(own) // sum(not own.isdisjoint(it) for it in everyone))
+    return max(1, len(own) // sum(not own.isdisjoint(affinity) for affinity in everyone))

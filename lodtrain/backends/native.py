@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib
 import math
 from functools import cache
-from types import ModuleType, SimpleNamespace
-from typing import NamedTuple
+from types import ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -38,7 +38,7 @@ def builds() -> dict[str, ModuleType]:
     return dict(reversed(found.items()))
 
 
-def provider(build: ModuleType) -> object:
+def kernels(build: ModuleType) -> dict[str, Any]:
     """A build's kernels, and the two that must make arrays."""
 
     def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
@@ -53,4 +53,4 @@ def provider(build: ModuleType) -> object:
         build.pack_panels(matrix, floats)
         return Panels(matrix.shape, floats)
 
-    return SimpleNamespace(**vars(build), empty=empty, pack=pack)
+    return vars(build) | {"empty": empty, "pack": pack}

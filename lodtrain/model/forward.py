@@ -11,7 +11,6 @@ from lodtrain.errors import UserError, Where
 from lodtrain.graph import Runner, Scope, Variable
 from lodtrain.graph.plan import Values
 from lodtrain.lod import Array, LoDTensor, tensor
-from lodtrain.model.agreement import trusted
 from lodtrain.model.build.assembly import Assembly, Feed, State
 
 
@@ -39,7 +38,7 @@ def length_error(error: ValueError) -> UserError:
 
 
 def carried_state(assembly: Assembly, values: Values) -> State:
-    """It stays in the backend's memory."""
+    """The carried state stays in the backend's memory, so the next batch needs no copy."""
     return {fed.name: values[last].rows for fed, last in assembly.carried.items()}
 
 
@@ -51,30 +50,32 @@ class Forward:
         self._assembly = assembly
         self._fetches = [*fetches, *assembly.carried.values()]
         self._runner = Runner(assembly.program, backend, self._fetches)
-        self._tried = False
+        self._vetted = False
         read = {variable.name.partition("@")[0] for variable in self._runner.inputs}
         self.fields = [name for name in assembly.fields if name in read]
 
     def __call__(self, batch: Batch, scope: Scope, state: State | None = None) -> Run:
         feed = self._assembly.feed(batch, state)
         try:
-            if self._runner.backend.on_trial and not self._tried:
-                self._try_out(feed, scope)
+            if not self._vetted:
+                self._vet(feed, scope)
             values, _ = self._runner(feed, scope)
         except ValueError as error:
             raise length_error(error) from error
-        except MemoryError:
-            if self._runner.backend.device == "cpu":
-                raise
-            raise UserError("the GPU is out of memory. Use the device cpu, or shorter examples") from None
+        except MemoryError as error:
+            raise self._runner.backend.memory_error(error, "Give shorter examples") from None
         return Run(batch, feed, values, carried_state(self._assembly, values), self._runner.backend, scope)
 
-    def _try_out(self, feed: Feed, scope: Scope) -> None:
-        program, floats = self._assembly.program, [it for it in self._fetches if it.dtype == "float32"]
+    def _vet(self, feed: Feed, scope: Scope) -> None:
+        """Let the backend try itself on the first batch, and go on with the one that it gives."""
+        program = self._assembly.program
+        floats = [fetch for fetch in self._fetches if fetch.dtype == "float32"]
 
         def outputs(backend: Backend) -> dict[str, Array]:
             values, _ = Runner(program, backend, self._fetches)(feed, scope)
-            return {f"output {place}": values[it].rows for place, it in enumerate(floats, 1)}
+            return {f"output {place}": values[fetch].rows for place, fetch in enumerate(floats, 1)}
 
-        self._runner = Runner(program, trusted(self._runner.backend, outputs), self._fetches)
-        self._tried = True
+        backend = self._runner.backend.vetted(outputs)
+        if backend is not self._runner.backend:
+            self._runner = Runner(program, backend, self._fetches)
+        self._vetted = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, final
+from typing import NamedTuple, final
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from lodtrain.backends import Backend
 from lodtrain.data import Batch
 from lodtrain.graph import Runner, Scope, Spec, gradients, program_guard
 from lodtrain.graph.plan import Gradients
-from lodtrain.lod import tensor
+from lodtrain.lod import Array, tensor
 from lodtrain.model.build.assembly import State
 from lodtrain.model.forward import carried_state, length_error
 from lodtrain.model.network import Network
@@ -21,7 +21,7 @@ from lodtrain.model.network import Network
 class StepResult(NamedTuple):
     """`sums` and `counts` have an entry for each head."""
 
-    sums: Any  # a list of floats; on a GPU a vector there, so that nothing waits for it
+    sums: Array  # in the backend's memory, so that a step need not wait for them
     counts: list[int]  # this batch's own
     gradients: Gradients  # by parameter: an array, SparseRows or Products. Absent if nothing reached it
     state: State  # for the next batch of a stream; else empty
@@ -34,7 +34,7 @@ class Objective:
     def __init__(self, network: Network, backend: Backend) -> None:
         self._assembly, self._backend, program = network.assembly, backend, network.program
         self._heads = list(network.heads.values())
-        self.parameters = [it for it in program.parameters() if not it.stop_gradient]
+        self.parameters = [parameter for parameter in program.parameters() if not parameter.stop_gradient]
         if not self.parameters:
             raise network.config.error(
                 "every parameter has trainable: false, so nothing would learn", "model"
@@ -42,8 +42,9 @@ class Objective:
         if not program.targets:
             with program_guard(program):
                 sums = [layers.reduce_sum(head.loss) for head in self._heads]
-            factor = Spec((1,), "float32", 0)
-            gradients(sums, [], [program.add_variable(f"@factor/{it}", factor, True) for it in network.heads])
+            scalar = Spec((1,), "float32", 0)
+            factors = [program.add_variable(f"@factor/{name}", scalar, True) for name in network.heads]
+            gradients(sums, [], factors)
         self._sums = [total for total, _ in program.targets]
         self._factors = [factor.name for _, factor in program.targets if factor]
         fetches = [*self._sums, *self._assembly.carried.values()]
@@ -66,8 +67,7 @@ class Objective:
             values, found = self._runner(feed, scope, True, step)
         except ValueError as error:
             raise length_error(error) from error
-        backend, totals = self._backend, [values[total].rows for total in self._sums]
-        sums = backend.xp.concatenate(totals) if backend.fused else [float(it[0]) for it in totals]
+        sums = self._backend.xp.concatenate([values[total].rows for total in self._sums])
         return StepResult(sums, own, found, carried_state(self._assembly, values))
 
     def counts(self, batch: Batch) -> list[int]:

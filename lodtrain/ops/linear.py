@@ -8,6 +8,7 @@ from lodtrain.backends import Backend, Packed
 from lodtrain.graph import Context, Gradient, Op, Products, Result, Spec, Variable, derived
 from lodtrain.lod import Array, Level, LoDTensor, flatten, tensor
 from lodtrain.ops import checks
+from lodtrain.ops.pool import repeat_rows, sequence_sums
 
 
 def packed_rows(backend: Backend, weight: LoDTensor, start: int, end: int, transpose: bool = False) -> Packed:
@@ -34,9 +35,8 @@ class Linear(Op):
     """
 
     spread: tuple[int | None, ...] = (None,)
-    starts: tuple[int, ...] | None = (
-        None  # each input's first row of the weight, if they do not just follow on
-    )
+    # Each input's first row of the weight, if the inputs' rows do not follow one another.
+    starts: tuple[int, ...] | None = None
     reach = "row"
 
     @property
@@ -75,35 +75,34 @@ class Linear(Op):
         out: Array | None = None
         for x, spread, start, end in sorted(parts, key=lambda part: part[1] is None):
             right = operand(context, weight, start, end)
-            if out is not None and spread is None:
-                backend.matmul(x, right, out, out)
-                continue
-            term = backend.product(x, right, bias.rows if bias and out is None else None)
             if spread is not None:
                 _check_count(x, spread)
-                if out is not None and backend.fused:
-                    backend.fused.add_repeated(term, spread, out)
-                    continue
-                term = backend.gather(term, backend.to_device(spread.owners))
-            out = term if out is None else backend.combined(False, out, term)
+            if out is None:
+                out = backend.product(x, right, bias.rows if bias else None)
+                if spread is not None:
+                    out = repeat_rows(backend, out, spread)
+            elif spread is None:
+                backend.matmul(x, right, out, out)
+            else:
+                backend.add_repeated(backend.product(x, right), spread, out)
         assert out is not None
         if addend:
             backend.combine(False, out, addend.rows, out)
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Gradient | None]:
-            terms, d_xs, smallest = [], [], d_out
+            terms, d_xs = [], []
+            d_bias_rows = d_out  # the bias's gradient is their sum, and per-sequence sums are fewer
             for (x, spread, start, end), needed in zip(parts, needs[3:], strict=True):
                 d_part = d_out
                 if spread is not None:
-                    shape = (spread.count, d_out.shape[1])
-                    smallest = d_part = backend.compute(backend.pool_sum, shape, d_out, d_out, spread)
+                    d_bias_rows = d_part = sequence_sums(backend, d_out, spread)
                 terms.append((start, x, d_part))
                 d_xs.append(
                     backend.product(d_part, operand(context, weight, start, end, True)) if needed else None
                 )
             return [
                 Products(weight.shape, terms),
-                backend.total(smallest) if needs[1] else None,
+                backend.total(d_bias_rows) if needs[1] else None,
                 d_out,
                 *d_xs,
             ]

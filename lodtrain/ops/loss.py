@@ -25,24 +25,12 @@ class SoftmaxCrossEntropy(Op):
     def forward(self, context: Context, logits: LoDTensor, labels: LoDTensor) -> Result:
         backend, scores = context.backend, logits.rows
         levels = checks.shared_levels("cross_entropy", logits, labels)
-        count, classes = scores.shape
-        ids = labels.rows.reshape(count)
-        if backend.fused:
-            losses, gradient = backend.fused.cross_entropy(scores, ids, self.smoothing)
-            return [tensor(losses, levels)], lambda needs, d_loss: [gradient(d_loss)]
-        known = (ids >= 0) & (ids < classes)
-        chosen = backend.xp.arange(count), ids * known
-        log_sums = backend.compute(backend.log_sum_exp, (count,), scores, scores)
-        loss = log_sums - (1 - self.smoothing) * scores[chosen]
-        if self.smoothing:
-            loss -= self.smoothing * scores.mean(axis=1)
+        count = len(scores)
+        log_sums = backend.empty((count,), scores.dtype)
+        inputs = (scores, labels.rows.reshape(count), self.smoothing, log_sums)
+        loss = backend.compute(backend.cross_entropy, (count, 1), scores, *inputs)
 
         def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Array]:
-            scale = d_loss[:, 0] * known
-            d_scores = backend.compute(backend.scaled_softmax, scores.shape, scores, scores, log_sums, scale)
-            d_scores[chosen] -= (1 - self.smoothing) * scale
-            if self.smoothing:
-                d_scores -= self.smoothing / classes * scale[:, None]
-            return [d_scores]
+            return [backend.compute(backend.cross_entropy_backward, scores.shape, scores, *inputs, d_loss)]
 
-        return [tensor((loss * known)[:, None], levels)], backward
+        return [tensor(loss, levels)], backward

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from lodtrain.backends import Backend
+from lodtrain.backends import Backend, Pooling
 from lodtrain.graph import Context, Op, Result, Spec, Variable
 from lodtrain.lod import Array, Level, LoDTensor, tensor
 from lodtrain.ops import checks
@@ -15,7 +15,7 @@ PoolType: TypeAlias = Literal["sum", "average", "sqrt", "max", "first", "last"]
 
 
 def sequence_sums(backend: Backend, rows: Array, level: Level) -> Array:
-    return backend.compute(backend.pool_sum, (level.count, rows.shape[1]), rows, rows, level)
+    return backend.compute(backend.pool, (level.count, rows.shape[1]), rows, Pooling.sum, rows, level)
 
 
 def repeat_rows(backend: Backend, rows: Array, level: Level) -> Array:
@@ -44,31 +44,12 @@ class SequencePool(Op):
             def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
                 return [backend.compute(backend.pool_max_backward, shape, d_out, d_out, level, winners)]
 
-        elif backend.fused:
-            out, spread = backend.fused.pool(x.rows, level, self.pool_type)
-
-            def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
-                return [spread(d_out)]
-
-        elif self.pool_type in ("first", "last"):
-            chosen = level.offsets[:-1] if self.pool_type == "first" else level.offsets[1:] - 1
-            filled = np.flatnonzero(level.lengths)
-            filled, rows = backend.to_device(filled), backend.to_device(chosen[filled])
-            out = backend.zeros(pooled_shape, x.rows.dtype)
-            out[filled] = x.rows[rows]
-
-            def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
-                d_x = backend.zeros(shape, d_out.dtype)
-                d_x[rows] = d_out[filled]
-                return [d_x]
-
         else:
-            power = {"sum": 0.0, "sqrt": -0.5, "average": -1.0}[self.pool_type]
-            factors = backend.to_device((np.maximum(level.lengths, 1)[:, None] ** power).astype(x.rows.dtype))
-            out = sequence_sums(backend, x.rows, level) * factors
+            pooling = Pooling[self.pool_type]
+            out = backend.compute(backend.pool, pooled_shape, x.rows, pooling, x.rows, level)
 
             def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
-                return [repeat_rows(backend, d_out * factors, level)]
+                return [backend.compute(backend.pool_backward, shape, d_out, pooling, d_out, level)]
 
         if self.pad_value:
             out[backend.to_device(np.flatnonzero(level.lengths == 0))] = self.pad_value

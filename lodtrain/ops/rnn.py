@@ -16,7 +16,7 @@ from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.dropout import drop, row_keys
 from lodtrain.ops.linear import operand, packed_rows
-from lodtrain.ops.lookup import FoldedTable, Lookup
+from lodtrain.ops.lookup import Lookup
 
 
 class RnnLayer(Op):
@@ -112,11 +112,11 @@ class _Batch:
     def project(self, side: int, weight: LoDTensor, bias: LoDTensor | None, out: Array) -> None:
         backend, x, addend = self.backend, self.x, bias.rows if bias else None
         right = operand(self.context, weight, 0, self.width)
-        if isinstance(x, Lookup) and not self.context.training and backend.device == "cpu":
+        if isinstance(x, Lookup) and not self.context.training:
             folded = derived(
-                weight, (x.table, bias), lambda: FoldedTable(backend, x.table.rows, right, addend)
+                weight, (x.table, bias), lambda: backend.folded_table(x.table.rows, right, addend)
             )
-            if folded.project(x.ids, out):
+            if folded and folded.project(x.ids, out):
                 return
         self._lanes[side].append((self.inputs[side], right, addend, out))
 
@@ -230,15 +230,15 @@ class Lstm(RnnLayer):
                 for side, d_output in enumerate(batch.output_gradients(d_out))
             ]
             backend.lstm_backward(batch.level, backs, self.gate, self.activation)
-            terms = [[(weight, it.gates)] for weight, it in zip(weights, backs, strict=True)]
+            terms = [[(weight, back.gates)] for weight, back in zip(weights, backs, strict=True)]
             gradients: list[Gradient | None] = [
                 batch.initial_gradient(init_hidden, d_hidden),
                 batch.initial_gradient(init_cell, d_cell),
             ]
-            for side, it in enumerate(backs):
+            for side, back in enumerate(backs):
                 gradients += [
-                    batch.weight_gradient(side, it.gates, it.fed, it.gates),
-                    batch.bias_gradient(side, it.gates),
+                    batch.weight_gradient(side, back.gates, back.fed, back.gates),
+                    batch.bias_gradient(side, back.gates),
                 ]
             return [batch.finish_backward(terms, needs[0]), None, *gradients]
 
@@ -307,17 +307,17 @@ class Gru(RnnLayer):
             backend.gru_backward(batch.level, backs, self.gate, self.activation, self.reset_after)
             terms = []
             gradients: list[Gradient | None] = []
-            for side, it in enumerate(backs):
-                d_gates, d_candidate = it.gates[:, :cut], it.gates[:, cut:]
-                d_biases = batch.bias_gradient(side, it.gates)
+            for side, back in enumerate(backs):
+                d_gates, d_candidate = back.gates[:, :cut], back.gates[:, cut:]
+                d_biases = batch.bias_gradient(side, back.gates)
                 terms.append([(gate_weights[side], d_gates), (candidate_weights[side], d_candidate)])
-                recalled = (it.fed, it.reset) if self.reset_after else (it.reset, d_candidate)
+                recalled = (back.fed, back.reset) if self.reset_after else (back.reset, d_candidate)
                 gradients += [
-                    batch.weight_gradient(side, d_gates, it.fed, d_gates),
+                    batch.weight_gradient(side, d_gates, back.fed, d_gates),
                     batch.weight_gradient(side, d_candidate, *recalled),
                     d_biases[:cut],
                     d_biases[cut:],
-                    batch.bias_gradient(side, it.reset) if self.reset_after else None,
+                    batch.bias_gradient(side, back.reset) if self.reset_after else None,
                 ]
             d_x = batch.finish_backward(terms, needs[0])
             return [d_x, None, batch.initial_gradient(init_hidden, d_hidden), *gradients]

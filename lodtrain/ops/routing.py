@@ -41,10 +41,7 @@ def _apart(whole: Array, places: Array, cut: int) -> list[Array]:
 
 def _together(backend: Backend, true: Array, false: Array, places: Array) -> Array:
     out = backend.empty((len(places), *true.shape[1:]), true.dtype)
-    if backend.fused and out.ndim == 2 and out.dtype.kind == "f":
-        backend.fused.merge_rows(true, false, places, out)
-    else:
-        out[places[: len(true)]], out[places[len(true) :]] = true, false
+    backend.merge_rows(true, false, places, out)
     return out
 
 

@@ -11,13 +11,11 @@ import numpy as np
 from lodtrain import backends
 from lodtrain.backends import Backend
 from lodtrain.data import Lanes, Splits, plan_batches
-from lodtrain.errors import log
 from lodtrain.graph import Program, Scope, Variable, dense
 from lodtrain.lod import Array, Indices
 from lodtrain.model import Network, Objective, State
-from lodtrain.model.agreement import trusted
 from lodtrain.ops.embedding import Embedding
-from lodtrain.training.distributed.accumulate import InParts
+from lodtrain.training.distributed.accumulate import GradientAccumulator
 from lodtrain.training.distributed.ranks import ALONE, Ranks
 from lodtrain.training.optim.schedules import Moment
 from lodtrain.training.optim.updater import NotFinite, Updater
@@ -26,7 +24,6 @@ from lodtrain.training.progress import Progress
 from lodtrain.training.warm_start import freeze, start_from
 
 _CARRIED = "@carried/"
-_MOST_UNREAD = 64  # steps that a GPU may make before the host looks at their losses
 _TRIAL_EXAMPLES, _TRIAL_BPTT = 4, 8
 
 
@@ -54,12 +51,7 @@ class Trainer:
         self.network = Network(config, splits.fields, options.initializer)
         freeze(self.network, options)
         self.dataset = self.network.prepare(splits.train, self.backend, self.scope)
-        if self.backend.on_trial:
-            # TF32 can change which row wins a maximum, and so a good part of a gradient.
-            self.backend = trusted(self.backend, self._trial_step, 0.3 if options.tf32 else 0.01)
-            self.backend.on_trial = False
-        if options.tf32 and self.backend.device == "cpu":
-            log.warning("train.tf32 has no effect on the CPU.")
+        self.backend = self.backend.vetted(self._trial_step, conclusive=True)
         self._objective = Objective(self.network, self.backend)
         for parameter in self.network.parameters():
             self.scope.weight(parameter, self.backend)
@@ -69,15 +61,18 @@ class Trainer:
         self.updater = Updater(
             options.optimizer, self._objective.parameters, tables, self.scope, self.backend, options.clip_norm
         )
-        self._compute: Objective | InParts = self._objective
+        self._compute: Objective | GradientAccumulator = self._objective
         if ranks.count > 1 or options.accumulate > 1:
-            self._compute = InParts(self._objective, self.updater, self.backend, ranks, options.accumulate)
+            self._compute = GradientAccumulator(
+                self._objective, self.updater, self.backend, ranks, options.accumulate
+            )
         self.progress = Progress()
         self.tokens = 0
         self.rate = options.optimizer.lr  # of the latest step
         self._first_field = next(iter(splits.fields))
         self._state: State = {}
-        self._unread: list[tuple[Array, list[int]]] = []  # the loss sums and counts of a GPU's latest steps
+        self._unread: list[tuple[Array, list[int]]] = []  # each step's loss sums and counts, until `settle`
+        self._most_unread = self.backend.queue_depth if ranks.count == 1 else 1  # ranks must stop together
         self._loss = math.nan
         self._begin_epoch(1)
 
@@ -87,7 +82,7 @@ class Trainer:
 
     @property
     def epoch_loss(self) -> float:
-        """Over the steps of this epoch so far."""
+        """The loss over the steps of this epoch so far."""
         return self._objective.loss(self.progress.loss_sums, self.progress.loss_counts)
 
     def open_epoch(self) -> None:
@@ -96,73 +91,67 @@ class Trainer:
             self.settle()
             self._begin_epoch(self.progress.epoch + 1)
 
-    @np.errstate(all="ignore")  # what is not finite is reported below, by name
+    @np.errstate(all="ignore")  # `settle` reports what is not finite, by name
     def step(self) -> float:
         """Make one update and return the batch's loss, or raise NotFinite and change no parameter.
 
-        A GPU's step is only queued. The loss is then that of the last `settle`, which is also what raises.
+        A backend may only queue the step. The loss is then that of the last `settle`, which is also what
+        raises. After NotFinite, no step changes a parameter.
         """
         self.open_epoch()
         progress, plan, options = self.progress, self._plan, self.config.train
         batch = plan[progress.batch] if isinstance(plan, Lanes) else self.dataset.take(plan[progress.batch])
         step = self._compute(batch, self.scope, progress.step, self._state)
         self.rate = options.optimizer.lr * options.schedule.at(self._moment())
-        if self.backend.fused:
-            sums = self.backend.xp.asarray(step.sums, np.float32)
-            self.updater.queue(step.gradients, self.rate, progress.step + 1, sums)
-            self._unread.append((sums, step.counts))
-        else:
-            self._check_losses(step.sums)
-            self.updater.step(step.gradients, self.rate, progress.step + 1)
-            self._count(step.sums, step.counts, progress.step + 1)
+        self.updater.step(step.gradients, step.sums, self.rate, progress.step + 1)
+        self._unread.append((step.sums, step.counts))
         self._state = step.state
         self.tokens += len(batch.feed[self._first_field].rows)
         progress.step += 1
         progress.batch += 1
-        if progress.step == 1 or len(self._unread) == _MOST_UNREAD or self.ranks.count > 1:
+        if progress.step == 1 or len(self._unread) == self._most_unread:
             self.settle()
         return self._loss
 
     def settle(self) -> None:
-        """Wait for a GPU's steps, and count their losses. If one was blocked, go back to it and raise."""
+        """Wait for the queued steps, and count their losses. If one was blocked, go back to it and raise."""
         if not self._unread:
             return
         progress, unread, self._unread = self.progress, self._unread, []
-        all_sums = self.backend.to_host(self.backend.xp.stack([sums for sums, _ in unread])).tolist()
-        blocked, culprit = self.updater.blocked()
-        for number, (sums, (_, counts)) in enumerate(
-            zip(all_sums, unread, strict=True), progress.step - len(unread) + 1
-        ):
-            if number == blocked:
-                progress.batch -= progress.step - (number - 1)
-                progress.step = number - 1
+        fault = self.updater.fault()
+        for number, (totals, counts) in enumerate(unread, progress.step - len(unread) + 1):
+            sums = self.backend.to_host(totals).tolist()
+            if fault and number >= fault.number:
+                undone = progress.step - number + 1
+                progress.step -= undone
+                progress.batch -= undone
                 self._check_losses(sums)
-                raise NotFinite(f"the gradient of {culprit!r} is not finite")
+                raise NotFinite(f"{fault.culprit} is not finite")
             self._count(sums, counts, number)
 
     def parameters(self) -> dict[str, Array]:
-        """On the host. On a CPU these are views, not copies."""
-        return {it.name: self.scope[it.name] for it in self.network.parameters()}
+        """The parameters on the host. They may be views, which the next step changes."""
+        return {parameter.name: self.scope[parameter.name] for parameter in self.network.parameters()}
 
     def resume_tensors(self) -> dict[str, Array]:
         """The optimiser's slots, and the state that a stream carries into the next batch."""
-        slots = {name: self.backend.to_host(it) for name, it in self.updater.slots().items()}
-        return slots | {_CARRIED + name: self.backend.to_host(it) for name, it in self._state.items()}
+        tensors = self.updater.slots() | {_CARRIED + name: state for name, state in self._state.items()}
+        return {name: self.backend.to_host(array) for name, array in tensors.items()}
 
     def restore(self, progress: Progress, tensors: Mapping[str, Array]) -> None:
         """Go on from where `resume_tensors` were taken, or raise ValueError if they do not fit."""
         self.progress = progress
         self._plan = self._plan_epoch()
         slots, carried = self.updater.slots(), self.network.assembly.carried
-        shapes: dict[str, tuple[object, ...]] = {name: it.shape for name, it in slots.items()}
-        shapes |= {_CARRIED + it.name: (self.config.train.batch_size, it.width) for it in carried}
+        shapes: dict[str, tuple[object, ...]] = {name: slot.shape for name, slot in slots.items()}
+        shapes |= {_CARRIED + state.name: (self.config.train.batch_size, state.width) for state in carried}
         if wrong := [name for name in shapes if name not in tensors or tensors[name].shape != shapes[name]]:
             raise ValueError(f"{wrong[0]!r} is missing, or has another shape")
         if self.steps_left_in_epoch < 0 or len(progress.loss_sums) != len(self.network.heads):
             raise ValueError("its place in the epoch does not fit the data")
         for name, slot in slots.items():
             slot[...] = self.backend.to_device(tensors[name])
-        self._state = {it.name: tensors[_CARRIED + it.name].astype(np.float32) for it in carried}
+        self._state = {state.name: tensors[_CARRIED + state.name].astype(np.float32) for state in carried}
 
     def _check_losses(self, sums: list[float]) -> None:
         for head, total in zip(self.network.heads, sums, strict=True):
@@ -183,9 +172,10 @@ class Trainer:
         batch = Lanes(data, 1, _TRIAL_BPTT)[0] if data.stream else data.take(few)
         step = Objective(self.network, backend)(batch, self.scope, 0)
         gradients = {
-            f"the gradient of {it.name!r}": dense(backend, found) for it, found in step.gradients.items()
+            f"the gradient of {parameter.name!r}": dense(backend, gradient)
+            for parameter, gradient in step.gradients.items()
         }
-        return {"the loss": backend.xp.asarray(step.sums), **gradients}
+        return {"the loss": step.sums, **gradients}
 
     def _begin_epoch(self, epoch: int) -> None:
         progress, heads = self.progress, len(self.network.heads)
@@ -219,4 +209,4 @@ def _only_looked_up(program: Program) -> set[Variable]:
     read: set[Variable | None] = set()
     for node in program.nodes:
         (looked_up if isinstance(node.op, Embedding) else read).update(node.inputs)
-    return {it for it in program.parameters() if it in looked_up and it not in read}
+    return {table for table in program.parameters() if table in looked_up and table not in read}

@@ -5,11 +5,13 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lodtrain.backends import Activation, GruDirection, LstmDirection, Update, native
+from lodtrain.backends import Activation, GruDirection, LstmDirection, Pooling, Update, UpdateRule, native
+from lodtrain.backends.reference import KERNELS
 from lodtrain.lod import Level
 
 ROWS, SEQUENCES, WIDTH = 7, 3, 5
 ACTIVATIONS = Activation.sigmoid, Activation.tanh
+ADAM = Update(UpdateRule.adam, 0.1)
 # run_tape takes a program, not arrays; the rest compute nothing.
 NOT_LISTED = {"run_tape", "block", "cpu_supports", "set_threads"}
 
@@ -47,6 +49,7 @@ def valid_calls(backend):
     return {
         "activate": (Activation.tanh, rows(), rows()),
         "activate_backward": (Activation.tanh, rows(), rows(), rows()),
+        "add_repeated": (pooled(), level, rows()),
         "add_rows": (rows(), ids, ones(WIDTH, WIDTH)),
         "column_sums": (rows(), ones(WIDTH)),
         "combine": (True, rows(), rows(), rows()),
@@ -66,11 +69,12 @@ def valid_calls(backend):
         "pack_panels": (rows(64), ones(ROWS * 64)),
         "pool_max": (rows(), level, pooled(np.int32), pooled()),
         "pool_max_backward": (pooled(), level, pooled(np.int32), rows()),
-        "pool_sum": (rows(), level, pooled()),
+        "pool": (Pooling.average, rows(), level, pooled()),
+        "pool_backward": (Pooling.last, pooled(), level, rows()),
         "scaled_softmax": (rows(), ones(ROWS), ones(ROWS), rows()),
         "sum_squares": (ones(ROWS),),
         "take_rows": (ones(WIDTH, WIDTH), ids, rows()),
-        "update": (rows(), pooled(), np.array([0, 2, ROWS - 1]), [rows(), rows()], Update(0.1)),
+        "update": (rows(), pooled(), np.array([0, 2, ROWS - 1]), [rows(), rows()], 0.5, ADAM),
     }
 
 
@@ -138,6 +142,18 @@ def accepted(backend, spoil):
 def test_every_kernel_has_a_valid_call(backend):
     kernels = {name for name in vars(build_of(backend)) if not name.startswith("_")}
     assert kernels - NOT_LISTED == set(valid_calls(backend))
+
+
+def test_every_native_kernel_has_a_twin_to_replace(backend):
+    assert set(valid_calls(backend)) - set(KERNELS) == {"pack_panels"}  # native.py's `pack` calls it
+
+
+def test_an_update_refuses_the_slots_of_another_rule(backend):
+    for rule in UpdateRule:
+        for count in {0, 1, 2, 3} - {len(rule.slots)}:
+            slots = [ones(ROWS) for _ in range(count)]
+            with pytest.raises(ValueError, match="another rule's slots"):
+                backend.update(ones(ROWS), ones(ROWS), None, slots, 1.0, Update(rule, 0.1))
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import backends, layers
-from lodtrain.backends import Activation, Update
+from lodtrain.backends import Activation, Update, UpdateRule
 from lodtrain.graph import Runner, dense
 
 LENGTHS = [5, 0, 9, 1, 7, 9, 2, 3]
@@ -68,7 +68,7 @@ def test_an_update_is_identical_for_any_thread_count(backend):
     def results(backend):
         values, slots = gradient[::-1].copy(), [np.zeros_like(gradient) for _ in range(2)]
         squares = backend.sum_squares(gradient)
-        backend.update(values, gradient, None, slots, Update(0.1, gradient_scale=squares**-0.5))
+        backend.update(values, gradient, None, slots, squares**-0.5, Update(UpdateRule.adam, 0.1))
         return [np.array(squares), values, *slots]
 
     assert_same_for_any_thread_count(results)

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 
 from lodtrain import backends
-from lodtrain.backends import Activation, Backend, Update
+from lodtrain.backends import Activation, Pooling, Segment, Update, UpdateRule, reference
+from lodtrain.backends.cpu import Cpu
+from lodtrain.backends.cuda.kernels import Kernels
+from lodtrain.backends.cuda.loops import Loops
 from lodtrain.lod import Level
 
-REFERENCE = Backend("cpu", "numpy", 1)
+REFERENCE = Cpu("numpy", 1, {})
 LEVEL = Level.from_lengths([70, 0, 1, 300, 2] + [1] * 60)  # more sequences than the small GPU gets blocks
 ROWS, WIDE = LEVEL.total, 301
 LABELS = Level.from_lengths([9, 0, 1, 140, 2] + [1, 0] * 30)
@@ -51,7 +54,12 @@ ARGUMENTS = {
     "normalize_backward": (X, floats(ROWS, 1), X[::-1], X),
     "log_sum_exp": (X * 100, floats(ROWS)),
     "scaled_softmax": (X, log_sums(X), floats(ROWS), X),
-    "pool_sum": (X, LEVEL, POOLED),
+    "cross_entropy": (X, ids(WIDE + 9, ROWS) - 4, 0.1, floats(ROWS), floats(ROWS, 1)),
+    "cross_entropy_backward": (X, ids(WIDE + 9, ROWS) - 4, 0.1, log_sums(X), floats(ROWS, 1), X),
+    "merge_rows": (X[:100], X[100:], np.random.default_rng(0).permutation(ROWS), X),
+    "add_repeated": (POOLED, LEVEL, X),
+    "pool": (Pooling.sum, X, LEVEL, POOLED),
+    "pool_backward": (Pooling.last, POOLED, LEVEL, X),
     "pool_max": (X.round(), LEVEL, ids(1, *POOLED.shape, dtype=np.int32), POOLED),
     "pool_max_backward": (POOLED, LEVEL, ids(2, *POOLED.shape, dtype=np.int32), X),
     "crf_loss": (
@@ -85,8 +93,16 @@ def test_equals_its_twin(name, backend):
 
 
 def test_every_twin_is_replaced(backend):
-    twins = [name for name, it in vars(backend).items() if callable(it) and it is getattr(REFERENCE, name)]
-    assert twins == ["pack", "update"]  # cuBLAS needs no packing, and the updater calls clip_and_update
+    twins = [
+        name for name in reference.KERNELS if getattr(backend, name).__module__.startswith(reference.__name__)
+    ]
+    # The lanes' products go to cuBLAS, which needs no packing, and clip_and_update does the whole update.
+    assert twins == ["matmul_lanes", "pack", "update"]
+
+
+def test_every_launcher_has_a_twin_to_replace():
+    launchers = {name for family in (Kernels, Loops) for name in vars(family) if not name.startswith("_")}
+    assert launchers <= set(reference.KERNELS)
 
 
 def test_repeated_ids_add_up_in_order(backend):
@@ -134,35 +150,42 @@ def test_a_label_that_is_no_class_is_refused(name, place, backend):
         backend.to_host(there[-1])
 
 
-RUNS = [
-    (700, Update(0.1, l2=0.01, correction1=0.5)),
-    (5000, Update(0.02, shrink=0.9, beta1=0.8, correction2=0.3)),
-]
+def segments(rule):
+    return [
+        Segment(slice(0, 700), Update(rule, 0.1, l2=0.01, correction1=0.5)),
+        Segment(slice(700, 5000), Update(rule, 0.02, shrink=0.9, beta1=0.8, correction2=0.3)),
+    ]
 
 
-@pytest.mark.parametrize("slots", [0, 1, 2])
-@pytest.mark.parametrize("clip_norm", [None, 5, 1000])
-def test_clip_and_update_equals_the_twins(slots, clip_norm, backend):
-    gradient, buffers = floats(5000), np.abs(floats(1 + slots, 5000))
-    there, fault = backend.to_device(buffers), backend.zeros((2,), np.int64)
-    backend.fused.clip_and_update(
-        there[0], backend.to_device(gradient), there[1:], RUNS, clip_norm, None, 1, fault
-    )
-    scale = min(1, (clip_norm or np.inf) / np.linalg.norm(gradient))
-    for span, (_, numbers) in zip((slice(700), slice(700, None)), RUNS, strict=True):
-        values, *kept = buffers[:, span]
-        REFERENCE.update(values, gradient[span], None, tuple(kept), numbers._replace(gradient_scale=scale))
-    np.testing.assert_allclose(backend.to_host(there), buffers, 1e-5, 1e-6)
-    assert backend.to_host(fault).tolist() == [0, 0]
+@pytest.mark.parametrize("rule", UpdateRule)
+@pytest.mark.parametrize(("clip_norm", "size"), [(None, 1), (5, 1), (1000, 1), (5, 1e25)])
+def test_clip_and_update_equals_its_twin(rule, clip_norm, size, backend):
+    def updated(backend):
+        buffers = backend.to_device(np.abs(floats(1 + len(rule.slots), 5000)))
+        gradient, losses = backend.to_device(floats(5000) * size), backend.to_device(floats(2))
+        fault, norm = backend.zeros((2,), np.int64), backend.zeros((1,), np.float64)
+        backend.clip_and_update(
+            buffers[0], gradient, buffers[1:], segments(rule), clip_norm, losses, 1, fault, norm
+        )
+        assert backend.to_host(fault).tolist() == [0, 0]
+        return backend.to_host(buffers), backend.to_host(norm)
+
+    for actual, expected in zip(updated(backend), updated(REFERENCE), strict=True):
+        np.testing.assert_allclose(actual, expected, 1e-5, 1e-6, equal_nan=False)
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize(("entry", "loss", "place"), [(np.nan, 1, 1234), (-np.inf, 1, 1234), (0, np.inf, -1)])
-def test_what_is_not_finite_blocks_this_update_and_later_ones(entry, loss, place, backend):
-    good, bad = floats(5000), floats(5000)
+def test_what_is_not_finite_blocks_this_update_and_later_ones(entry, loss, place, device, gpu):
+    backend, good, bad = backends.select(device), floats(5000), floats(5000)
     bad[[1234, 4000]] = entry
-    values, fault = backend.to_device(good), backend.zeros((2,), np.int64)
+    values, fault, norm = (
+        backend.to_device(good.copy()),
+        backend.zeros((2,), np.int64),
+        backend.zeros((1,), np.float64),
+    )
     for step, gradient, losses in [(7, bad, [1, loss]), (8, good, [1, 1]), (9, good * np.nan, [1, 1])]:
         gradient, losses = backend.to_device(gradient), backend.to_device(np.float32(losses))
-        backend.fused.clip_and_update(values, gradient, (), RUNS, 5, losses, step, fault)
+        backend.clip_and_update(values, gradient, (), segments(UpdateRule.sgd), 5, losses, step, fault, norm)
     assert np.array_equal(backend.to_host(values), good)
     assert backend.to_host(fault).tolist() == [7, place]

@@ -11,7 +11,7 @@ from lodtrain.data import load_splits
 from lodtrain.errors import UserError
 from lodtrain.training import Trainer, load_config
 from lodtrain.training.distributed import ranks
-from lodtrain.training.distributed.accumulate import deal
+from lodtrain.training.distributed.accumulate import partition
 from tests.training import tasks
 from tests.training.sharing import SGD, TASKS
 
@@ -46,10 +46,10 @@ def test_accumulating_makes_the_same_updates(case, tmp_path):
 
 def test_shares_have_about_equal_tokens():
     sizes = np.rint(np.random.default_rng(0).lognormal(3, 0.6, 32)).astype(np.int64)
-    shares = deal(sizes, 4)
+    shares = partition(sizes, 4)
     assert sorted(np.concatenate(shares)) == list(range(32))
     assert max(sizes[it].sum() for it in shares) < 1.03 * sizes.sum() / 4
-    assert [it.tolist() for it in deal(np.array([1, 9]), 3)] == [[1], [0], []]
+    assert [it.tolist() for it in partition(np.array([1, 9]), 3)] == [[1], [0], []]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_the_local_rank_picks_the_gpu(device, gpus, expected, monkeypatch):
     monkeypatch.delenv("LODTRAIN_KERNELS", raising=False)
     monkeypatch.setattr(driver, "cuda_version", lambda: 13)
     monkeypatch.setattr(driver, "gpu_count", lambda: gpus)
-    monkeypatch.setattr(cuda, "backend", lambda index, *_: SimpleNamespace(index=index))
+    monkeypatch.setattr(cuda, "open_gpu", lambda index, *_, **options: SimpleNamespace(index=index))
     assert backends.select(device, local_rank=3).index == expected
 
 

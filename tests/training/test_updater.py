@@ -3,8 +3,10 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import backends
+from lodtrain.data import load_splits
 from lodtrain.graph import Products, SparseRows, Spec, dense
 from lodtrain.graph.program import Learning
+from lodtrain.training import Trainer, load_config
 from lodtrain.training.optim.optimizers import Adam, AdamW, Momentum, Sgd
 from lodtrain.training.optim.updater import NotFinite, Updater
 
@@ -16,6 +18,13 @@ PARAMETERS = {
     "undecayed": ((19,), 1.0, 0.0),
     "rarely_reached": ((2, 2), 1.0, None),
 }
+LOSSES = np.ones(1, np.float32)
+REGRESSION = """
+device: cpu
+data: {train: d.csv, valid: null, fields: {x: {type: number, scale: none}, y: {type: number, scale: none}}}
+model: {out: {type: regressor, input: x, target: y}}
+train: {epochs: 2, clip_norm: 1, optimizer: {type: sgd, lr: 0.1}}
+"""
 
 
 def build(optimizer, clip_norm=None):
@@ -30,6 +39,13 @@ def build(optimizer, clip_norm=None):
         scope,
         backend,
     )
+
+
+def regression(folder, x):
+    (folder / "d.csv").write_text("x,y\n" + "".join(f"{x},{y}\n" for y in range(8)))
+    (folder / "c.yaml").write_text(REGRESSION)
+    config = load_config(folder / "c.yaml")
+    return Trainer(config, load_splits(config.data, config.seed))
 
 
 def gradients_at(step, program):
@@ -77,7 +93,8 @@ def test_each_optimizer_equals_pytorch(optimizer, peer, arguments, clip_norm):
             twin.grad = torch.tensor(dense(backend, gradient))
         norm = torch.nn.utils.clip_grad_norm_(twins.values(), clip_norm or np.inf)
         theirs.step()
-        assert updater.step(gradients, optimizer.lr, step) == pytest.approx(float(norm), rel=1e-5)
+        updater.step(gradients, LOSSES, optimizer.lr, step)
+        assert updater.norm[0] == pytest.approx(float(norm), rel=1e-5)
         for name, twin in twins.items():
             np.testing.assert_allclose(scope[name], twin.detach(), atol=3e-6, err_msg=name)
 
@@ -87,7 +104,7 @@ def test_views_are_aligned_and_equal_rates_share_a_kernel_call():
     assert {it.ctypes.data % 64 for it in (*scope.values(), *updater.slots().values())} == {0}
     calls = []
     backend.update = lambda values, gradient, *_: calls.append(gradient.shape)
-    updater.step(gradients_at(1, program), 0.1, 1)
+    updater.step(gradients_at(1, program), LOSSES, 0.1, 1)
     assert calls == [(16,), (32,), (48 + 16,), (3, 5)]
 
 
@@ -99,9 +116,41 @@ def test_a_gradient_that_is_not_finite_changes_nothing(name, value):
     gradients = gradients_at(1, program)
     gradient = gradients[program.variables[name]]
     getattr(gradient, "rows", gradient)[1] = value
-    with pytest.raises(NotFinite, match=f"gradient of '{name}'"):
-        updater.step(gradients, 0.1, 1)
+    updater.step(gradients, LOSSES, 0.1, 1)
+    updater.step(gradients_at(2, program), LOSSES, 0.1, 2)
+    assert updater.fault() == (1, f"the gradient of '{name}'")
     np.testing.assert_equal(dict(scope) | updater.slots(), before)
+
+
+@pytest.mark.parametrize("name", ["undecayed", "table"])
+@pytest.mark.parametrize("size", [2.6e20, 1e36])
+def test_a_finite_gradient_whose_square_overflows_is_clipped(name, size, kernels):
+    updater, program, scope, _ = build(Sgd(), clip_norm=1.0)
+    before, gradient = scope[name].copy(), np.zeros_like(scope[name])
+    gradient.flat[[1, 7]] = 0.6 * size, -0.8 * size
+    updater.step({program.variables[name]: gradient}, LOSSES, 0.1, 1)
+    assert updater.fault() is None
+    assert updater.norm[0] == pytest.approx(size)
+    np.testing.assert_allclose(before - scope[name], 0.1 * PARAMETERS[name][1] * gradient / size, atol=1e-6)
+
+
+def test_training_goes_on_past_a_huge_finite_gradient(tmp_path):
+    trainer = regression(tmp_path, x=1e10)
+    before = trainer.parameters()["out_w"].item()
+    trainer.step()
+    assert trainer.updater.norm[0] > 2e19  # its square is no float32
+    assert abs(trainer.parameters()["out_w"].item() - before) == pytest.approx(0.1)
+    trainer.step()
+    assert trainer.progress.step == 2
+
+
+def test_the_step_whose_loss_is_not_finite_raises_and_is_not_counted(tmp_path):
+    trainer = regression(tmp_path, x=1)
+    trainer.step()
+    trainer.scope["out_w"] = np.float32([[1e30]])
+    with pytest.raises(NotFinite, match=r"the loss of 'out' is inf, and 'out_w' has values up to 1e\+30"):
+        trainer.step()
+    assert (trainer.progress.step, trainer.scope["out_w"].item()) == (1, np.float32(1e30))
 
 
 def test_an_overflowed_value_or_slot_is_named():

@@ -2,13 +2,24 @@
  * After a failure every reader returns something empty, so an entry point reads all its arguments and then
  * looks at PyErr_Occurred once. The arguments keep their arrays alive for the call. */
 
-/* Defines name_entry, whose body follows and sees `args`. */
-#define ENTRY(name, arity)                                                                     \
-    static PyObject *name##_body(PyObject *const *args);                                       \
-    static PyObject *name##_entry(PyObject *module, PyObject *const *args, Py_ssize_t count) { \
-        if (count == arity) return name##_body(args);                                          \
-        return PyErr_Format(PyExc_TypeError, #name " takes %d arguments", arity);              \
-    }                                                                                          \
+/* Every function of the module. Each ENTRY links its own in, as the library is loaded. */
+typedef struct Export {
+    PyMethodDef methods[2]; /* the function, and the zeros that end a list of them */
+    struct Export *next;
+} Export;
+static Export *exports;
+
+/* Defines and exports the function `name`, whose body follows and sees `args`. */
+#define ENTRY(name, arity)                                                                         \
+    static PyObject *name##_body(PyObject *const *args);                                           \
+    static PyObject *name##_entry(PyObject *module, PyObject *const *args, Py_ssize_t count) {     \
+        if (count == arity) return name##_body(args);                                              \
+        return PyErr_Format(PyExc_TypeError, #name " takes %d arguments", arity);                  \
+    }                                                                                              \
+    __attribute__((constructor)) static void name##_export(void) {                                 \
+        static Export own = {{{#name, (PyCFunction)(void (*)(void))name##_entry, METH_FASTCALL}}}; \
+        own.next = exports, exports = &own;                                                        \
+    }                                                                                              \
     static PyObject *name##_body(PyObject *const *args)
 
 enum { ANY = -1 };

@@ -57,7 +57,7 @@ typedef struct {
 
 static PyObject *block_type;
 
-static PyObject *block_new(PyObject *module, PyObject *argument) {
+static PyObject *block_new(PyObject *argument) {
     Py_ssize_t size = PyLong_AsSsize_t(argument);
     if (size < 0) return PyErr_Occurred() ? NULL : PyErr_NoMemory();
     Block *block = (Block *)PyType_GenericAlloc((PyTypeObject *)block_type, 0);

@@ -49,41 +49,7 @@ ENTRY(set_threads, 1) {
     return PyErr_Occurred() ? NULL : PyLong_FromLong(pool.threads = MIN(count, MAX_THREADS));
 }
 
-#define EXPORT(name) {#name, (PyCFunction)(void (*)(void))name##_entry, METH_FASTCALL, NULL}
-
-static PyMethodDef methods[] = {
-    EXPORT(activate),
-    EXPORT(activate_backward),
-    EXPORT(add_rows),
-    EXPORT(column_sums),
-    EXPORT(combine),
-    EXPORT(cpu_supports),
-    EXPORT(crf_decode),
-    EXPORT(crf_loss),
-    EXPORT(ctc_loss),
-    EXPORT(dropout),
-    EXPORT(gru_backward),
-    EXPORT(gru_forward),
-    EXPORT(log_sum_exp),
-    EXPORT(lstm_backward),
-    EXPORT(lstm_forward),
-    EXPORT(matmul),
-    EXPORT(matmul_lanes),
-    EXPORT(normalize),
-    EXPORT(normalize_backward),
-    EXPORT(pack_panels),
-    EXPORT(pool_max),
-    EXPORT(pool_max_backward),
-    EXPORT(pool_sum),
-    EXPORT(run_tape),
-    EXPORT(scaled_softmax),
-    EXPORT(set_threads),
-    EXPORT(sum_squares),
-    EXPORT(take_rows),
-    EXPORT(update),
-    {"block", block_new, METH_O, NULL},
-    {NULL, NULL, 0, NULL},
-};
+ENTRY(block, 1) { return block_new(args[0]); }
 
 #define QUOTE(name) #name
 #define NAME_OF(module) QUOTE(module)
@@ -91,8 +57,11 @@ static PyMethodDef methods[] = {
 #define INIT_OF(module) PASTE(PyInit_, module)
 
 PyMODINIT_FUNC INIT_OF(MODULE)(void) {
-    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, NAME_OF(MODULE), NULL, -1, methods};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, NAME_OF(MODULE), NULL, -1};
     pthread_atfork(NULL, NULL, forget_workers);
     block_type = PyType_FromSpec(&block_spec);
-    return block_type ? PyModule_Create(&definition) : NULL;
+    PyObject *module = block_type ? PyModule_Create(&definition) : NULL;
+    for (Export *export = exports; module && export; export = export->next)
+        if (PyModule_AddFunctions(module, export->methods)) Py_CLEAR(module);
+    return module;
 }

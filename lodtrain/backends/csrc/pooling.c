@@ -1,23 +1,65 @@
 /* Reductions over each sequence's rows. `winners` holds int32 positions, moved about as if they were floats.
  */
+typedef enum { POOL_SUM, POOL_AVERAGE, POOL_SQRT, POOL_FIRST, POOL_LAST } Pooling;
+
 typedef struct {
     Level level;
     Matrix rows, pooled, winners;
-} Pooling;
+    Pooling pooling;
+} PoolJob;
 
-static void pool_sum_range(const void *job, Index begin, Index end) {
-    const Pooling it = *(const Pooling *)job;
-    for (Index sequence = begin; sequence < end; sequence++)
+/* Every pooling but the maximum is a factor times the sum of a span of the sequence's rows. */
+typedef struct {
+    Index begin, end;
+    float factor;
+} PoolSpan;
+
+static PoolSpan pool_span(const PoolJob *job, Index sequence) {
+    PoolSpan span = {job->level.offsets[sequence], job->level.offsets[sequence + 1], 1};
+    if (span.begin == span.end) return span;
+    if (job->pooling == POOL_AVERAGE) span.factor = 1.0 / (span.end - span.begin);
+    if (job->pooling == POOL_SQRT) span.factor = 1 / sqrt(span.end - span.begin);
+    if (job->pooling == POOL_FIRST) span.end = span.begin + 1;
+    if (job->pooling == POOL_LAST) span.begin = span.end - 1;
+    return span;
+}
+
+static void pool_range(const void *job, Index begin, Index end) {
+    const PoolJob it = *(const PoolJob *)job;
+    for (Index sequence = begin; sequence < end; sequence++) {
+        PoolSpan span = pool_span(&it, sequence);
         EACH_VECTOR (at, left, it.rows.columns) {
             Vec sum = {0};
-            for (Index row = it.level.offsets[sequence]; row < it.level.offsets[sequence + 1]; row++)
-                sum += load(row_of(it.rows, row) + at, left);
-            store(row_of(it.pooled, sequence) + at, left, sum);
+            for (Index row = span.begin; row < span.end; row++) sum += load(row_of(it.rows, row) + at, left);
+            store(row_of(it.pooled, sequence) + at, left, sum * span.factor);
         }
+    }
+}
+
+static void pool_backward_range(const void *job, Index begin, Index end) {
+    const PoolJob it = *(const PoolJob *)job;
+    for (Index sequence = begin; sequence < end; sequence++) {
+        PoolSpan span = pool_span(&it, sequence);
+        for (Index row = it.level.offsets[sequence]; row < it.level.offsets[sequence + 1]; row++) {
+            const float *gradient = row_of(it.pooled, sequence);
+            float *out = row_of(it.rows, row);
+            bool in_span = span.begin <= row && row < span.end;
+            EACH_VECTOR (at, left, it.rows.columns)
+                store(out + at, left, in_span ? load(gradient + at, left) * span.factor : splat(0));
+        }
+    }
+}
+
+static void add_repeated_range(const void *job, Index begin, Index end) {
+    const PoolJob it = *(const PoolJob *)job;
+    for (Index sequence = begin; sequence < end; sequence++)
+        for (Index row = it.level.offsets[sequence]; row < it.level.offsets[sequence + 1]; row++)
+            EACH_VECTOR (at, left, it.rows.columns)
+                add_to(row_of(it.rows, row) + at, left, load(row_of(it.pooled, sequence) + at, left));
 }
 
 static void pool_max_range(const void *job, Index begin, Index end) {
-    const Pooling it = *(const Pooling *)job;
+    const PoolJob it = *(const PoolJob *)job;
     for (Index sequence = begin; sequence < end; sequence++)
         EACH_VECTOR (at, left, it.rows.columns) {
             Index first = it.level.offsets[sequence], length = it.level.offsets[sequence + 1] - first;
@@ -34,7 +76,7 @@ static void pool_max_range(const void *job, Index begin, Index end) {
 }
 
 static void pool_max_backward_range(const void *job, Index begin, Index end) {
-    const Pooling it = *(const Pooling *)job;
+    const PoolJob it = *(const PoolJob *)job;
     for (Index sequence = begin; sequence < end; sequence++)
         for (Index first = it.level.offsets[sequence], row = first; row < it.level.offsets[sequence + 1];
              row++)
@@ -45,18 +87,40 @@ static void pool_max_backward_range(const void *job, Index begin, Index end) {
             }
 }
 
-static PyObject *run_pooling(RangeTask *task, PyObject *rows, PyObject *level, PyObject *winners,
-                             PyObject *pooled) {
-    bool forward = task != pool_max_backward_range;
-    Pooling job = {level_of(level)};
-    job.rows = matrix(rows, job.level.total, ANY, forward ? READ : WRITE);
-    job.pooled = matrix(pooled, job.level.count, job.rows.columns, forward ? WRITE : READ);
-    if (winners) job.winners = shaped_like(winners, job.pooled, WRITE | INT32);
+/* A kernel that reduces writes `pooled`, and any other writes `rows`. */
+static PoolJob pool_job(bool reduces, PyObject *rows, PyObject *level, PyObject *pooled) {
+    PoolJob job = {level_of(level)};
+    job.rows = matrix(rows, job.level.total, ANY, reduces ? READ : WRITE);
+    job.pooled = matrix(pooled, job.level.count, job.rows.columns, reduces ? WRITE : READ);
+    return job;
+}
+
+static PyObject *finish_pool(RangeTask *task, PoolJob job) {
     return finish_range(task, &job, job.level.count, job.rows.rows * job.rows.columns);
 }
 
-ENTRY(pool_sum, 3) { return run_pooling(pool_sum_range, args[0], args[1], NULL, args[2]); }
-ENTRY(pool_max, 4) { return run_pooling(pool_max_range, args[0], args[1], args[2], args[3]); }
+ENTRY(pool, 4) {
+    PoolJob job = pool_job(true, args[1], args[2], args[3]);
+    job.pooling = integer(args[0], POOL_SUM, POOL_LAST);
+    return finish_pool(pool_range, job);
+}
+
+ENTRY(pool_backward, 4) {
+    PoolJob job = pool_job(false, args[3], args[2], args[1]);
+    job.pooling = integer(args[0], POOL_SUM, POOL_LAST);
+    return finish_pool(pool_backward_range, job);
+}
+
+ENTRY(add_repeated, 3) { return finish_pool(add_repeated_range, pool_job(false, args[2], args[1], args[0])); }
+
+ENTRY(pool_max, 4) {
+    PoolJob job = pool_job(true, args[0], args[1], args[3]);
+    job.winners = shaped_like(args[2], job.pooled, WRITE | INT32);
+    return finish_pool(pool_max_range, job);
+}
+
 ENTRY(pool_max_backward, 4) {
-    return run_pooling(pool_max_backward_range, args[3], args[1], args[2], args[0]);
+    PoolJob job = pool_job(false, args[3], args[1], args[0]);
+    job.winners = shaped_like(args[2], job.pooled, READ | INT32);
+    return finish_pool(pool_max_backward_range, job);
 }

@@ -7,16 +7,25 @@ typedef struct {
     double *sums;
 } Squares;
 
+static double chunk_squares(const float *values, Index count) {
+    Vec sums = {0};
+    EACH_VECTOR (at, left, count) {
+        Vec x = load(values + at, left);
+        sums += x * x;
+    }
+    float sum = lane_sum(sums);
+    if (isfinite(sum)) return sum;
+    /* A float's square may overflow, but never a double, so the rare chunk is summed again the slow way. */
+    double wide = 0;
+    for (Index at = 0; at < count; at++) wide += (double)values[at] * values[at];
+    return wide;
+}
+
 static void square_chunks(const void *job, Index begin, Index end) {
     const Squares it = *(const Squares *)job;
-    for (Index chunk = begin; chunk < end; chunk++) {
-        Vec sums = {0};
-        EACH_VECTOR (at, left, MIN(CHUNK, it.values.columns - chunk * CHUNK)) {
-            Vec x = load(it.values.data + chunk * CHUNK + at, left);
-            sums += x * x;
-        }
-        it.sums[chunk] = lane_sum(sums);
-    }
+    for (Index chunk = begin; chunk < end; chunk++)
+        it.sums[chunk] =
+            chunk_squares(it.values.data + chunk * CHUNK, MIN(CHUNK, it.values.columns - chunk * CHUNK));
 }
 
 ENTRY(sum_squares, 1) {
@@ -31,27 +40,30 @@ ENTRY(sum_squares, 1) {
     return PyFloat_FromDouble(total);
 }
 
+typedef enum { SGD, MOMENTUM, ADAM } UpdateRule;
+static const Index SLOT_COUNTS[] = {[SGD] = 0, [MOMENTUM] = 1, [ADAM] = 2};
+
 typedef struct {
     Matrix values, gradient, slots[2];
     Ids ids;
-    Index slot_count;
+    UpdateRule rule;
     float rate, gradient_scale, l2, shrink, beta1, beta2, rest1, rest2, epsilon;
 } Update;
 
 /* `count` floats, from column `start` of a row. A NULL gradient is zero. */
 INLINE void update_span(const Update *it, Index row, Index start, Index count, const float *gradient) {
     float *values = row_of(it->values, row) + start;
-    float *first = it->slot_count > 0 ? row_of(it->slots[0], row) + start : NULL;
-    float *second = it->slot_count > 1 ? row_of(it->slots[1], row) + start : NULL;
+    float *first = it->slots[0].data ? row_of(it->slots[0], row) + start : NULL;
+    float *second = it->slots[1].data ? row_of(it->slots[1], row) + start : NULL;
     EACH_VECTOR (at, left, count) {
         Vec value = load(values + at, left), direction = it->l2 * value;
         if (gradient) direction += load(gradient + at, left) * it->gradient_scale;
-        if (second) {
+        if (it->rule == ADAM) {
             Vec mean = it->beta1 * load(first + at, left) + it->rest1 * direction;
             Vec square = it->beta2 * load(second + at, left) + it->rest2 * direction * direction;
             store(first + at, left, mean), store(second + at, left, square);
             direction = mean / (square_root(square) + it->epsilon);
-        } else if (first) {
+        } else if (it->rule == MOMENTUM) {
             store(first + at, left, direction += it->beta1 * load(first + at, left));
         }
         store(values + at, left, value * it->shrink - it->rate * direction);
@@ -66,7 +78,7 @@ static void update_chunks(const void *job, Index begin, Index end) {
 
 static void update_rows(const void *job, Index begin, Index end) {
     const Update it = *(const Update *)job;
-    bool all_move = it.slot_count || it.l2 != 0 || it.shrink != 1;
+    bool all_move = it.rule != SGD || it.l2 != 0 || it.shrink != 1;
     Index next = 0;
     for (Index row = begin; row < end; row++) {
         while (next < it.ids.count && it.ids.at[next] < row) next++;
@@ -76,24 +88,25 @@ static void update_rows(const void *job, Index begin, Index end) {
     }
 }
 
-ENTRY(update, 5) {
+ENTRY(update, 6) {
+    enum { RULE, RATE, L2, SHRINK, BETA1, BETA2, EPSILON, CORRECTION1, CORRECTION2, FIELDS };
     int form = args[2] == Py_None ? VECTOR : 0;
-    Update job = {.values = matrix(args[0], ANY, ANY, WRITE | form), .slot_count = length_of(args[3])};
+    Update job = {.values = matrix(args[0], ANY, ANY, WRITE | form)};
+    job.rule = integer(item(args[5], RULE), SGD, ADAM);
     job.gradient = matrix(args[1], ANY, job.values.columns, form);
     job.ids = ids(args[2], job.gradient.rows, job.values.rows, OPTIONAL);
     for (Index i = 1; i < job.ids.count; i++)
         require(job.ids.at[i - 1] < job.ids.at[i], "the ids of a gradient's rows must rise");
-    if (!require(job.slot_count <= 2, "an optimiser has at most two slots")) return NULL;
-    for (Index i = 0; i < job.slot_count; i++)
+    require(length_of(args[3]) == SLOT_COUNTS[job.rule], "an update got another rule's slots");
+    for (Index i = 0; i < SLOT_COUNTS[job.rule]; i++)
         job.slots[i] = shaped_like(item(args[3], i), job.values, WRITE | form);
 
-    enum { RATE, GRADIENT_SCALE, L2, SHRINK, BETA1, BETA2, EPSILON, CORRECTION1, CORRECTION2, NUMBERS };
-    double n[NUMBERS];
-    for (int i = 0; i < NUMBERS; i++) n[i] = number(item(args[4], i));
+    double n[FIELDS];
+    for (int i = RATE; i < FIELDS; i++) n[i] = number(item(args[5], i));
     /* Adam's two corrections move into the rate and epsilon, which leaves one division an entry. */
-    job.rate = job.slot_count == 2 ? n[RATE] * sqrt(n[CORRECTION2]) / n[CORRECTION1] : n[RATE];
+    job.rate = job.rule == ADAM ? n[RATE] * sqrt(n[CORRECTION2]) / n[CORRECTION1] : n[RATE];
     job.epsilon = n[EPSILON] * sqrt(n[CORRECTION2]);
-    job.gradient_scale = n[GRADIENT_SCALE], job.l2 = n[L2], job.shrink = n[SHRINK];
+    job.gradient_scale = number(args[4]), job.l2 = n[L2], job.shrink = n[SHRINK];
     job.beta1 = n[BETA1], job.rest1 = 1 - n[BETA1], job.beta2 = n[BETA2], job.rest2 = 1 - n[BETA2];
     Index floats = job.values.rows * job.values.columns;
     return form ? finish_range(update_chunks, &job, ceil_div(floats, CHUNK), floats)

@@ -4,33 +4,21 @@ from __future__ import annotations
 
 import importlib
 from functools import cache
-from types import SimpleNamespace
 
 import numpy as np
 
 from lodtrain.backends import driver
-from lodtrain.backends.backend import Backend
 from lodtrain.backends.cuda.blas import Blas
 from lodtrain.backends.cuda.device import Device
-from lodtrain.backends.cuda.fused import Fused
+from lodtrain.backends.cuda.gpu import Gpu
 from lodtrain.backends.cuda.kernels import Kernels
-from lodtrain.backends.cuda.loops import Loops
 from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.errors import UserError
 
 
-def backend(index: int, threads: int, tf32: bool) -> Backend:
+def open_gpu(index: int, threads: int, tf32: bool, on_trial: bool) -> Gpu:
     """Raises a UserError that says what to install, if GPU `index` cannot be used."""
-    device = _opened(index)
-    blas = Blas(device, tf32)
-    kernels = {
-        name: getattr(part, name)
-        for part in (device, blas, Kernels(device), Loops(device, blas))
-        for name in vars(type(part))
-        if not name.startswith("_")
-    }
-    provider = SimpleNamespace(**kernels, xp=device.xp, fused=Fused(device))
-    return Backend(f"cuda:{index}", f"{device.name}{' TF32' * tf32}", threads, provider)
+    return Gpu(_opened(index), threads, tf32, on_trial)
 
 
 @cache

@@ -29,7 +29,7 @@ class Blas:
         if addend is not None and addend is not out:
             out[...] = addend
         if left.size and right.size:
-            left, right = (it if _layout(it) else it.copy() for it in (left, right))
+            left, right = (matrix if _layout(matrix) else matrix.copy() for matrix in (left, right))
             self.prepare(left, right, out, add=addend is not None)(len(out))
         elif addend is None:
             out.fill(0)
@@ -45,7 +45,7 @@ class Blas:
         (depth, columns), count = right.shape[-2:], len(out) if out.ndim == 3 else 1
         stored, computed = self._types[out.dtype.char]
         (turn_first, *first), (turn_second, *second), (turned, *result) = (
-            _operand(it, stored) for it in (right, left, out)
+            _operand(array, stored) for array in (right, left, out)
         )
         assert not turned
         zero = _ZERO_AND_ONE[out.dtype.char].ctypes.data

@@ -34,17 +34,17 @@ def options(real: str) -> tuple[str, ...]:
 def packed(arguments: Iterable[Any]) -> bytes:
     """A kernel's struct: an int is an Index, a float a double, and an array or None a View."""
     words = []
-    for it in arguments:
-        if it is None:
+    for argument in arguments:
+        if argument is None:
             words.append(_VIEW.pack(0, 0, 0, 0, 0))
-        elif isinstance(it, int):
-            words.append(_WHOLE.pack(it))
-        elif isinstance(it, float):
-            words.append(_FLOAT.pack(it))
-        elif it.ndim == 1:
-            words.append(_VIEW.pack(it.data.ptr, len(it), 1, it.strides[0], 0))
+        elif isinstance(argument, int):
+            words.append(_WHOLE.pack(argument))
+        elif isinstance(argument, float):
+            words.append(_FLOAT.pack(argument))
+        elif argument.ndim == 1:
+            words.append(_VIEW.pack(argument.data.ptr, len(argument), 1, argument.strides[0], 0))
         else:
-            words.append(_VIEW.pack(it.data.ptr, *it.shape, *it.strides))
+            words.append(_VIEW.pack(argument.data.ptr, *argument.shape, *argument.strides))
     return b"".join(words)
 
 
@@ -54,6 +54,7 @@ class Device:
 
     def __init__(self, cupy: Any, index: int) -> None:
         self.xp = cupy
+        self.index = index
         self._device = cupy.cuda.Device(index)
         self._device.use()
         limits = self._device.attributes
@@ -62,9 +63,8 @@ class Device:
         self.shared_bytes: int = limits["MaxSharedMemoryPerBlockOptin"]
         self.cooperative = bool(limits["CooperativeLaunch"])
         self.blas_handle: int = self._device.cublas_handle
-        self.trusted: dict[
-            object, bool
-        ] = {}  # whether each shape class of a persistent kernel passed its check
+        # Whether each shape class of a persistent kernel passed its check.
+        self.trusted: dict[object, bool] = {}
         self._modules: dict[tuple[str, str], Any] = {}
         self._functions: dict[tuple[str, str], Any] = {}
         self._tables: WeakKeyDictionary[Level, dict[object, Array]] = WeakKeyDictionary()

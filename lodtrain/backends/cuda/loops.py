@@ -95,9 +95,14 @@ class Loop:
     def general(self, device: Device, blas: Blas) -> None:
         count, dtype = len(self.sides), self.like.dtype
         width = max(both[0].shape[1] for both in self.weights)
-        left, results = (device.empty((count, self.level.count, it), dtype) for it in (self.depth, width))
+        left, results = (
+            device.empty((count, self.level.count, columns), dtype) for columns in (self.depth, width)
+        )
         stacks = [device.xp.stack(both) if count > 1 else both[0][None] for both in self.weights]
-        products = [blas.prepare(left[..., : it.shape[1]], it, results[..., : it.shape[2]]) for it in stacks]
+        products = [
+            blas.prepare(left[..., : stack.shape[1]], stack, results[..., : stack.shape[2]])
+            for stack in stacks
+        ]
         arguments = self._arguments(device, left.reshape(-1, self.depth)) + packed(
             [results.reshape(-1, width)]
         )
@@ -116,7 +121,7 @@ class Loop:
                 advance(step, product, stacks[product].shape[2] // self.size, running)
 
     def _arguments(self, device: Device, left: Array) -> bytes:
-        first, last = ((it.reverse != self.backward, *it[1:]) for it in (self.sides[0], self.sides[-1]))
+        first, last = ((side.reverse != self.backward, *side[1:]) for side in (self.sides[0], self.sides[-1]))
         return packed((*first, *last, *self.rule, device.table(self.level, _ranks), len(self.weights), left))
 
 
@@ -212,10 +217,9 @@ class Loops:
                 )
             return self._device.to_device(values.astype(loop.like.dtype))
 
-        sides = [type(it)(it.reverse, *map(drawn, it._fields[1:], it[1:])) for it in loop.sides]
-        rule = loop.rule._replace(
-            gate=Activation.sigmoid, activation=Activation.tanh
-        )  # bounded, so that rounding stays small
+        sides = [type(side)(side.reverse, *map(drawn, side._fields[1:], side[1:])) for side in loop.sides]
+        # These activations are bounded, so that rounding stays small.
+        rule = loop.rule._replace(gate=Activation.sigmoid, activation=Activation.tanh)
         return Loop(loop.kernel, level, sides, rule, self._device.xp)
 
 

@@ -1,13 +1,14 @@
 // Reductions over each sequence's rows: a thread for each column of each sequence. An empty one gives zeros.
 #include "common.cuh"
 
-// Every pooling but the maximum is a factor times the sum of a span of the sequence's rows.
+// The twin of Pooling in reference/pooling.py: a factor times the sum of a span of the sequence's rows.
 struct Span {
     enum { sum, average, root, first, last };
     Index begin, end;
     real factor;
 
-    INLINE Span(const Indices &offsets, Index sequence, Index kind) : begin(offsets(sequence)), end(offsets(sequence + 1)) {
+    INLINE Span(const Indices &offsets, Index sequence, Index kind)
+        : begin(offsets(sequence)), end(offsets(sequence + 1)) {
         const real length = end > begin ? end - begin : 1;
         factor = kind == average ? 1 / length : kind == root ? 1 / sqrt(length) : 1;
         if (kind == first && end > begin) end = begin + 1;

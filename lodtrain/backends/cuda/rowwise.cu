@@ -6,7 +6,8 @@ KERNEL(activate, Activation activation; Matrix x, out) {
 }
 
 KERNEL(activate_backward, Activation activation; Matrix y, gradient, out) {
-    EACH_ENTRY(row, column, it.out) it.out(row, column) = it.gradient(row, column) * it.activation.slope(it.y(row, column));
+    EACH_ENTRY(row, column, it.out)
+        it.out(row, column) = it.gradient(row, column) * it.activation.slope(it.y(row, column));
 }
 
 INLINE unsigned mix(unsigned bits) {

@@ -29,51 +29,53 @@ class GruDirection(NamedTuple):
     reset: Array
 
 
-def gru_forward(
-    level: Level,
-    directions: Sequence[GruDirection],
-    gate: Activation,
-    activation: Activation,
-    reset_after: bool,
-) -> None:
-    for it in directions:
-        size = it.hidden.shape[1]
-        for active, rows in level.schedule.steps(it.reverse):
-            it.before[rows] = before = it.hidden[active]
-            it.fed[rows] = fed = before * (1 if it.mask is None else it.mask[active])
-            r, u = np.hsplit(gate.at(it.gates[rows, : 2 * size] + fed @ it.gate_weight), 2)
-            if reset_after:
-                it.reset[rows] += fed @ it.candidate_weight
-                recalled = r * it.reset[rows]
-            else:
-                it.reset[rows] = r * fed
-                recalled = it.reset[rows] @ it.candidate_weight
-            n = activation.at(it.gates[rows, 2 * size :] + recalled)
-            it.gates[rows] = np.hstack([r, u, n])
-            it.hidden[active] = it.output[rows] = u * before + (1 - u) * n
+class GruKernels:
+    @staticmethod
+    def gru_forward(
+        level: Level,
+        directions: Sequence[GruDirection],
+        gate: Activation,
+        activation: Activation,
+        reset_after: bool,
+    ) -> None:
+        for side in directions:
+            size = side.hidden.shape[1]
+            for active, rows in level.schedule.steps(side.reverse):
+                side.before[rows] = before = side.hidden[active]
+                side.fed[rows] = fed = before * (1 if side.mask is None else side.mask[active])
+                r, u = np.hsplit(gate.at(side.gates[rows, : 2 * size] + fed @ side.gate_weight), 2)
+                if reset_after:
+                    side.reset[rows] += fed @ side.candidate_weight
+                    recalled = r * side.reset[rows]
+                else:
+                    side.reset[rows] = r * fed
+                    recalled = side.reset[rows] @ side.candidate_weight
+                n = activation.at(side.gates[rows, 2 * size :] + recalled)
+                side.gates[rows] = np.hstack([r, u, n])
+                side.hidden[active] = side.output[rows] = u * before + (1 - u) * n
 
-
-def gru_backward(
-    level: Level,
-    directions: Sequence[GruDirection],
-    gate: Activation,
-    activation: Activation,
-    reset_after: bool,
-) -> None:
-    for it in directions:
-        for active, rows in reversed(level.schedule.steps(it.reverse)):
-            r, u, n = np.hsplit(it.gates[rows], 3)
-            d_hidden = it.hidden[active] + it.output[rows]
-            d_n = d_hidden * (1 - u) * activation.slope(n)
-            d_u = d_hidden * (it.before[rows] - n) * gate.slope(u)
-            if reset_after:
-                d_r = d_n * it.reset[rows] * gate.slope(r)
-                it.reset[rows] = d_n * r
-                d_fed = it.reset[rows] @ it.candidate_weight
-            else:
-                d_reset = d_n @ it.candidate_weight
-                d_r = d_reset * it.fed[rows] * gate.slope(r)
-                d_fed = d_reset * r
-            d_fed += np.hstack([d_r, d_u]) @ it.gate_weight
-            it.gates[rows] = np.hstack([d_r, d_u, d_n])
-            it.hidden[active] = d_hidden * u + d_fed * (1 if it.mask is None else it.mask[active])
+    @staticmethod
+    def gru_backward(
+        level: Level,
+        directions: Sequence[GruDirection],
+        gate: Activation,
+        activation: Activation,
+        reset_after: bool,
+    ) -> None:
+        for side in directions:
+            for active, rows in reversed(level.schedule.steps(side.reverse)):
+                r, u, n = np.hsplit(side.gates[rows], 3)
+                d_hidden = side.hidden[active] + side.output[rows]
+                d_n = d_hidden * (1 - u) * activation.slope(n)
+                d_u = d_hidden * (side.before[rows] - n) * gate.slope(u)
+                if reset_after:
+                    d_r = d_n * side.reset[rows] * gate.slope(r)
+                    side.reset[rows] = d_n * r
+                    d_fed = side.reset[rows] @ side.candidate_weight
+                else:
+                    d_reset = d_n @ side.candidate_weight
+                    d_r = d_reset * side.fed[rows] * gate.slope(r)
+                    d_fed = d_reset * r
+                d_fed += np.hstack([d_r, d_u]) @ side.gate_weight
+                side.gates[rows] = np.hstack([d_r, d_u, d_n])
+                side.hidden[active] = d_hidden * u + d_fed * (1 if side.mask is None else side.mask[active])

@@ -26,41 +26,43 @@ class LstmDirection(NamedTuple):
     cell_before: Array  # (N, H)
 
 
-def lstm_forward(
-    level: Level,
-    directions: Sequence[LstmDirection],
-    gate: Activation,
-    activation: Activation,
-    forget_bias: float,
-) -> None:
-    for it in directions:
-        for active, rows in level.schedule.steps(it.reverse):
-            it.fed[rows] = fed = it.hidden[active] * (1 if it.mask is None else it.mask[active])
-            it.cell_before[rows] = it.cell[active]
-            i, j, f, o = np.hsplit(it.gates[rows] + fed @ it.weight, 4)
-            i, j, f, o = gate.at(i), activation.at(j), gate.at(f + forget_bias), gate.at(o)
-            it.gates[rows] = np.hstack([i, j, f, o])
-            it.cell[active] = cell = it.cell[active] * f + i * j
-            it.hidden[active] = it.output[rows] = activation.at(cell) * o
+class LstmKernels:
+    @staticmethod
+    def lstm_forward(
+        level: Level,
+        directions: Sequence[LstmDirection],
+        gate: Activation,
+        activation: Activation,
+        forget_bias: float,
+    ) -> None:
+        for side in directions:
+            for active, rows in level.schedule.steps(side.reverse):
+                side.fed[rows] = fed = side.hidden[active] * (1 if side.mask is None else side.mask[active])
+                side.cell_before[rows] = side.cell[active]
+                i, j, f, o = np.hsplit(side.gates[rows] + fed @ side.weight, 4)
+                i, j, f, o = gate.at(i), activation.at(j), gate.at(f + forget_bias), gate.at(o)
+                side.gates[rows] = np.hstack([i, j, f, o])
+                side.cell[active] = cell = side.cell[active] * f + i * j
+                side.hidden[active] = side.output[rows] = activation.at(cell) * o
 
-
-def lstm_backward(
-    level: Level, directions: Sequence[LstmDirection], gate: Activation, activation: Activation
-) -> None:
-    for it in directions:
-        for active, rows in reversed(level.schedule.steps(it.reverse)):
-            i, j, f, o = np.hsplit(it.gates[rows], 4)
-            before = it.cell_before[rows]
-            shown = activation.at(before * f + i * j)
-            d_hidden = it.hidden[active] + it.output[rows]
-            d_cell = it.cell[active] + d_hidden * o * activation.slope(shown)
-            it.gates[rows] = d_gates = np.hstack(
-                [
-                    d_cell * j * gate.slope(i),
-                    d_cell * i * activation.slope(j),
-                    d_cell * before * gate.slope(f),
-                    d_hidden * shown * gate.slope(o),
-                ]
-            )
-            it.cell[active] = d_cell * f
-            it.hidden[active] = d_gates @ it.weight * (1 if it.mask is None else it.mask[active])
+    @staticmethod
+    def lstm_backward(
+        level: Level, directions: Sequence[LstmDirection], gate: Activation, activation: Activation
+    ) -> None:
+        for side in directions:
+            for active, rows in reversed(level.schedule.steps(side.reverse)):
+                i, j, f, o = np.hsplit(side.gates[rows], 4)
+                before = side.cell_before[rows]
+                shown = activation.at(before * f + i * j)
+                d_hidden = side.hidden[active] + side.output[rows]
+                d_cell = side.cell[active] + d_hidden * o * activation.slope(shown)
+                side.gates[rows] = d_gates = np.hstack(
+                    [
+                        d_cell * j * gate.slope(i),
+                        d_cell * i * activation.slope(j),
+                        d_cell * before * gate.slope(f),
+                        d_hidden * shown * gate.slope(o),
+                    ]
+                )
+                side.cell[active] = d_cell * f
+                side.hidden[active] = d_gates @ side.weight * (1 if side.mask is None else side.mask[active])

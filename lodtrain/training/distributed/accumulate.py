@@ -1,6 +1,6 @@
-"""A batch computed in parts, on several ranks or one after another, with the result of the whole.
+"""Gradient accumulation: a batch is computed in micro-batches, on several ranks or one after another.
 
-Each part's loss is divided by the whole batch's counts, so the parts' gradients simply add up.
+Each micro-batch's loss is divided by the whole batch's counts, so their gradients add up to the batch's.
 """
 
 from __future__ import annotations
@@ -25,27 +25,27 @@ from lodtrain.training.optim.updater import Updater
 class _Report(NamedTuple):
     """What a rank tells the others beside its dense gradients. All of it is on the host."""
 
-    sums: list[Array]  # for each part
-    states: list[tuple[Indices, State]]  # each part's places in the batch, and what they carry on
+    sums: list[Array]  # for each micro-batch
+    states: list[tuple[Indices, State]]  # each micro-batch's places in the batch, and their state
     rows: dict[str, tuple[Array, Array]]  # by table: the ids that were reached, and their gradients
 
 
 @final
-class InParts:
+class GradientAccumulator:
     """Stands in for an Objective. Every rank gives it the whole batch and state, and gets the whole result.
 
     So any rank can save a checkpoint that suits any number of ranks.
     """
 
     def __init__(
-        self, objective: Objective, updater: Updater, backend: Backend, ranks: Ranks, parts: int
+        self, objective: Objective, updater: Updater, backend: Backend, ranks: Ranks, micro_batches: int
     ) -> None:
         self._objective = objective
         self._backend = backend
         self._ranks = ranks
-        self._parts = parts  # on each rank
+        self._micro_batches = micro_batches  # on each rank
         self._buffer, self._views = updater.dense_gradients()
-        self._tables = [it for it in objective.parameters if it not in self._views]
+        self._tables = [table for table in objective.parameters if table not in self._views]
 
     def __call__(self, batch: Batch, scope: Scope, step: int, state: State) -> StepResult:
         backend, ranks = self._backend, self._ranks
@@ -59,26 +59,29 @@ class InParts:
         reports = ranks.gather(own)
         gradients: dict[Variable, Gradient] = dict(self._views)
         for table in self._tables:
-            if found := [it.rows[table.name] for it in reports if table.name in it.rows]:
-                ids, rows = (backend.to_device(np.concatenate(it)) for it in zip(*found, strict=True))
+            if found := [report.rows[table.name] for report in reports if table.name in report.rows]:
+                ids, rows = (backend.to_device(np.concatenate(arrays)) for arrays in zip(*found, strict=True))
                 gradients[table] = SparseRows(table.shape, ids, rows)
-        sums = np.sum([sums for it in reports for sums in it.sums], axis=0).tolist()
-        places, states = zip(*(pair for it in reports for pair in it.states), strict=True)
+        sums = np.array([sums for report in reports for sums in report.sums], np.float64).sum(axis=0)
+        places, states = zip(*(pair for report in reports for pair in report.states), strict=True)
         order = np.concatenate(places).argsort()
-        carried = {name: np.concatenate([it[name] for it in states])[order] for name in states[0]}
-        return StepResult(sums, counts, gradients, carried)
+        carried = {name: np.concatenate([part[name] for part in states])[order] for name in states[0]}
+        return StepResult(backend.to_device(sums), counts, gradients, carried)
 
     def _compute(self, batch: Batch, scope: Scope, step: int, state: State, counts: list[int]) -> _Report:
-        """This rank's parts. Their dense gradients add up in the buffer."""
+        """This rank's micro-batches. Their dense gradients add up in the buffer."""
         backend, report, sizes = self._backend, _Report([], [], {}), _sizes(batch)
-        share = deal(sizes, self._ranks.count)[self._ranks.index]
+        share = partition(sizes, self._ranks.count)[self._ranks.index]
         reached: dict[Variable, list[Gradient]] = {table: [] for table in self._tables}
         unwritten = dict(self._views)
-        for places in (share[it] for it in deal(sizes[share], self._parts) if len(it)):
-            carried = {name: it[places] for name, it in state.items()}
-            done = self._objective(_part(batch, places), scope, step, carried, counts)
+        for group in partition(sizes[share], self._micro_batches):
+            if not len(group):
+                continue
+            places = share[group]
+            carried = {name: rows[places] for name, rows in state.items()}
+            done = self._objective(_micro_batch(batch, places), scope, step, carried, counts)
             report.sums.append(backend.to_host(done.sums))
-            report.states.append((places, {name: backend.to_host(it) for name, it in done.state.items()}))
+            report.states.append((places, {name: backend.to_host(rows) for name, rows in done.state.items()}))
             for parameter, gradient in done.gradients.items():
                 if parameter in reached:
                     reached[parameter].append(gradient)
@@ -86,7 +89,7 @@ class InParts:
                     dense(backend, gradient, out=unwritten.pop(parameter))
                 else:
                     self._views[parameter] += dense(backend, gradient)
-            del done  # its activations must not wait through the next part
+            del done  # its activations must not wait through the next micro-batch
         for view in unwritten.values():
             view.fill(0)
         for table, found in reached.items():
@@ -102,26 +105,26 @@ class InParts:
         return np.arange(gradient.shape[0]), backend.to_host(dense(backend, gradient))
 
 
-def deal(sizes: Indices, hands: int) -> list[Indices]:
+def partition(sizes: Indices, count: int) -> list[Indices]:
     """The places of `sizes`, in groups of about equal sum: the largest first, each to the lightest group."""
-    if hands == 1:
+    if count == 1:
         return [np.arange(len(sizes))]
-    loads, owners = [(0, hand) for hand in range(hands)], np.empty(len(sizes), np.int64)
+    loads, owners = [(0, group) for group in range(count)], np.empty(len(sizes), np.int64)
     order = np.argsort(-sizes, kind="stable")
     for place, size in zip(order.tolist(), sizes[order].tolist(), strict=True):
-        load, hand = loads[0]
-        owners[place] = hand
-        heapq.heapreplace(loads, (load + size, hand))
-    return [np.flatnonzero(owners == hand) for hand in range(hands)]
+        load, group = loads[0]
+        owners[place] = group
+        heapq.heapreplace(loads, (load + size, group))
+    return [np.flatnonzero(owners == group) for group in range(count)]
 
 
 def _sizes(batch: Batch) -> Indices:
-    """Each example's rows in all its sequences, and one so that empty examples are dealt evenly too."""
-    lengths = (flatten(it.levels).lengths for it in batch.feed.values() if it.levels)
+    """Each example's rows in all its sequences, and one so that empty examples are spread evenly too."""
+    lengths = (flatten(field.levels).lengths for field in batch.feed.values() if field.levels)
     return sum(lengths, np.ones(len(batch.examples), np.int64))
 
 
-def _part(batch: Batch, places: Indices) -> Batch:
+def _micro_batch(batch: Batch, places: Indices) -> Batch:
     taken: dict[Levels, tuple[Levels, Indices]] = {}  # fields go on sharing their levels
     feed = {}
     for name, values in batch.feed.items():
@@ -129,5 +132,5 @@ def _part(batch: Batch, places: Indices) -> Batch:
             taken[values.levels] = take_levels(values.levels, places)
         levels, rows = taken[values.levels]
         feed[name] = tensor(values.rows[rows], levels)
-    missed = {name: it[places] for name, it in batch.missed.items()}
+    missed = {name: counts[places] for name, counts in batch.missed.items()}
     return Batch(feed, batch.examples[places], batch.unseen, missed)

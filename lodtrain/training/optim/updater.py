@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
-from typing import final
+from typing import NamedTuple, final
 
 import numpy as np
 
-from lodtrain.backends import Backend, Update
+from lodtrain.backends import Backend, Segment, Update
 from lodtrain.graph import Gradient, Scope, SparseRows, Variable, dense
 from lodtrain.lod import Array
 from lodtrain.training.optim.optimizers import Optimizer
 
-_LINE = 16  # floats in 64 bytes
+_LINE = 16  # floats in a cache line, on which each parameter starts
 
 
 @final
@@ -22,11 +22,19 @@ class NotFinite(ArithmeticError):
     """Says which value is NaN or infinite."""
 
 
+class Fault(NamedTuple):
+    """The first update that was blocked."""
+
+    number: int
+    culprit: str  # words on what was not finite
+
+
 @final
 class Updater:
     """Clips gradients and applies an optimiser to `parameters`, which it moves into one buffer.
 
-    The gradients of `tables` stay outside the gradient buffer, as rows and their ids.
+    The gradients of `tables` stay outside the gradient buffer, as rows and their ids, if the backend takes
+    them so. `norm` holds the latest gradient's norm before clipping, in the backend's memory.
     """
 
     def __init__(
@@ -43,88 +51,71 @@ class Updater:
         self._backend = backend
         self._clip_norm = clip_norm
         self._fault = backend.zeros((2,), np.int64)
-        self._tables = [it for it in parameters if it in tables]
-        self._dense = sorted((it for it in parameters if it not in tables), key=self._rates)
-        self._untabled = list(self._dense)
-        if backend.fused:  # a GPU fills a whole gradient sooner than it finds the distinct ids
-            self._dense, self._tables = self._dense + self._tables, []
-        self._spans: dict[Variable, slice] = {}
-        end = 0
-        for parameter in self._dense + self._tables:
-            start, end = end, end + -(-math.prod(parameter.shape) // _LINE) * _LINE
-            self._spans[parameter] = slice(start, end)
-        self._values = self._buffer(end)
+        self.norm = backend.zeros((1,), np.float64)
+        # Sorting lets parameters of equal rates share a segment. Tables come last, for `dense_gradients`.
+        self._weights = sorted((weight for weight in parameters if weight not in tables), key=self._rates)
+        own_tables = [table for table in parameters if table in tables]
+        self._sparse = own_tables if backend.takes_sparse_rows else []
+        self._spans = _lay_out(self._weights + own_tables)
+        buffered = [parameter for parameter in self._spans if parameter not in self._sparse]
+
+        # The gaps between parameters start as zeros, and stay so under every rule.
+        size = self._end_of(list(self._spans))
+        self._values = backend.aligned_zeros(size)
         for parameter in self._spans:
             scope.relocate(parameter, backend, self._view(self._values, parameter))
-        self._slots = tuple(self._buffer(end) for _ in optimizer.slots)
-        self._gradient = self._buffer(self._spans[self._dense[-1]].stop if self._dense else 0)
-        self._gradient_views = {it: self._view(self._gradient, it) for it in self._dense}
-        self._runs: list[tuple[tuple[float, float], slice]] = []
-        for rates, group in groupby(self._dense, self._rates):
-            spans = [self._spans[it] for it in group]
-            self._runs.append((rates, slice(spans[0].start, spans[-1].stop)))
+        self._slots = {name: backend.aligned_zeros(size) for name in optimizer.rule.slots}
+        self._gradient = backend.aligned_zeros(self._end_of(buffered))
+        self._gradient_views = {parameter: self._view(self._gradient, parameter) for parameter in buffered}
+        self._groups: list[tuple[tuple[float, float], slice]] = []
+        for rates, group in groupby(buffered, self._rates):
+            spans = [self._spans[parameter] for parameter in group]
+            self._groups.append((rates, slice(spans[0].start, spans[-1].stop)))
 
-    def step(self, gradients: Mapping[Variable, Gradient], rate: float, count: int) -> float:
-        """Make the `count`th update, from 1, and return the gradient's norm before clipping.
+    def step(self, gradients: Mapping[Variable, Gradient], losses: Array, rate: float, count: int) -> None:
+        """Make or queue the `count`th update, from 1. A gradient that is absent is zero.
 
-        A gradient that is absent is zero. If one is not finite, nothing changes.
+        A loss or gradient that is not finite blocks this update and all later ones, and `fault` tells of it.
         """
-        backend = self._backend
+
+        def update(factor: float, decay: float) -> Update:
+            return self._optimizer.update(rate * factor, decay, count)
+
         self._gather(gradients)
-        touched = {table: self._rows(table, gradients.get(table)) for table in self._tables}
-        vectors = [self._gradient, *(it.rows.reshape(-1) for it in touched.values())]
-        norm = math.sqrt(sum(map(backend.sum_squares, vectors)))
-        if not math.isfinite(norm):
-            worst = self._worst(self._gradient_views | {table: it.rows for table, it in touched.items()})
-            raise NotFinite(f"the gradient of {worst!r} is not finite")
-        scale = self._clip_norm / norm if self._clip_norm and norm > self._clip_norm else 1.0
-
-        def numbers(factor: float, decay: float) -> Update:
-            return self._optimizer.numbers(rate * factor, decay, count)._replace(gradient_scale=scale)
-
-        for rates, span in self._runs:
-            slots = tuple(slot[span] for slot in self._slots)
-            backend.update(self._values[span], self._gradient[span], None, slots, numbers(*rates))
-        for table, (_, ids, rows) in touched.items():
-            slots = tuple(self._view(slot, table) for slot in self._slots)
-            backend.update(self._view(self._values, table), rows, ids, slots, numbers(*self._rates(table)))
-        self._scope.changed()
-        return norm
-
-    def queue(self, gradients: Mapping[Variable, Gradient], rate: float, count: int, losses: Array) -> None:
-        """`step` for a GPU. A loss or gradient that is not finite blocks this update and all later ones."""
-        assert self._backend.fused
-        self._gather(gradients)
-        runs = [
-            (span.stop, self._optimizer.numbers(rate * factor, decay, count))
-            for (factor, decay), span in self._runs
-        ]
-        self._backend.fused.clip_and_update(
-            self._values, self._gradient, self._slots, runs, self._clip_norm, losses, count, self._fault
+        segments = [Segment(span, update(*rates)) for rates, span in self._groups]
+        for table in self._sparse:
+            _, ids, rows = self._rows(table, gradients.get(table))
+            segments.append(Segment(self._entries(table), update(*self._rates(table)), ids, rows))
+        buffers = (self._values, self._gradient, list(self._slots.values()))
+        self._backend.clip_and_update(
+            *buffers, segments, self._clip_norm, losses, count, self._fault, self.norm
         )
         self._scope.changed()
 
-    def blocked(self) -> tuple[int, str]:
-        """Wait for the queued updates. Gives the first that was blocked, or 0, and by whose gradient."""
+    def fault(self) -> Fault | None:
+        """Wait for the updates that are queued, and tell of one that was blocked."""
         count, place = self._backend.to_host(self._fault).tolist()
-        return count, next(it.name for it, span in self._spans.items() if place < span.stop)
+        if not count:
+            return None
+        if place < 0:
+            return Fault(count, "the loss")
+        name = next(parameter.name for parameter, span in self._spans.items() if place < span.stop)
+        return Fault(count, f"the gradient of {name!r}")
 
     def dense_gradients(self) -> tuple[Array, dict[Variable, Array]]:
         """The buffer for all gradients but the tables', and its views. `step` need not copy those."""
-        end = self._spans[self._untabled[-1]].stop if self._untabled else 0
-        return self._gradient[:end], {it: self._gradient_views[it] for it in self._untabled}
+        views = {weight: self._gradient_views[weight] for weight in self._weights}
+        return self._gradient[: self._end_of(self._weights)], views
 
     def check_finite(self) -> None:
         """A finite gradient can still overflow a parameter or a slot, and those must not be saved."""
-        for kind, buffer in zip(("value", *self._optimizer.slots), (self._values, *self._slots), strict=True):
-            # Not sum_squares, which finite slots could overflow.
+        for kind, buffer in {"value": self._values, **self._slots}.items():
             if not (math.isfinite(buffer.min()) and math.isfinite(buffer.max())):
-                worst = self._worst({it: self._view(buffer, it) for it in self._spans})
-                raise NotFinite(f"the {kind} of {worst!r} is not finite")
+                raise NotFinite(f"the {kind} of {self._largest(buffer)!r} is not finite")
 
     def suspect(self) -> str:
         """Words on the parameter most likely to be behind a loss that is not finite."""
-        name = self._worst({it: self._view(self._values, it) for it in self._spans})
+        name = self._largest(self._values)
         return f"{name!r} has values up to {abs(self._scope[name]).max():.2g}"
 
     def slots(self) -> dict[str, Array]:
@@ -132,7 +123,7 @@ class Updater:
         return {
             f"{parameter.name}@{name}": self._view(slot, parameter)
             for parameter in self._spans
-            for name, slot in zip(self._optimizer.slots, self._slots, strict=True)
+            for name, slot in self._slots.items()
         }
 
     def _gather(self, gradients: Mapping[Variable, Gradient]) -> None:
@@ -147,15 +138,16 @@ class Updater:
         _, factor, decay = parameter.learning
         return factor, self._optimizer.weight_decay if decay is None else decay
 
-    def _buffer(self, size: int) -> Array:
-        """Zeros that start on a cache line. The gaps between views stay zero under every rule."""
-        spare = self._backend.zeros((size + _LINE,), np.float32)
-        address = spare.ctypes.data if isinstance(spare, np.ndarray) else 0  # a GPU aligns by itself
-        start = -(address // spare.itemsize) % _LINE
-        return spare[start : start + size]
+    def _end_of(self, parameters: Sequence[Variable]) -> int:
+        return self._spans[parameters[-1]].stop if parameters else 0
+
+    def _entries(self, parameter: Variable) -> slice:
+        """A parameter's span without the gap after it."""
+        start = self._spans[parameter].start
+        return slice(start, start + math.prod(parameter.shape))
 
     def _view(self, buffer: Array, parameter: Variable) -> Array:
-        return buffer[self._spans[parameter]][: math.prod(parameter.shape)].reshape(parameter.shape)
+        return buffer[self._entries(parameter)].reshape(parameter.shape)
 
     def _rows(self, table: Variable, gradient: Gradient | None) -> SparseRows:
         backend = self._backend
@@ -164,9 +156,20 @@ class Updater:
         rows = backend.zeros((0, table.width), np.float32) if gradient is None else dense(backend, gradient)
         return SparseRows(table.shape, backend.xp.arange(len(rows)), rows)
 
-    def _worst(self, arrays: Mapping[Variable, Array]) -> str:
+    def _largest(self, buffer: Array) -> str:
+        """The name of the parameter whose part of `buffer` has the largest norm. NaN counts as infinite."""
+
         def size(parameter: Variable) -> float:
-            squares = self._backend.sum_squares(arrays[parameter].reshape(-1))
+            squares = self._backend.sum_squares(buffer[self._entries(parameter)])
             return math.inf if math.isnan(squares) else squares
 
-        return max(arrays, key=size).name
+        return max(self._spans, key=size).name
+
+
+def _lay_out(parameters: Sequence[Variable]) -> dict[Variable, slice]:
+    """Each parameter's span of a flat buffer, in whole cache lines."""
+    spans, start = {}, 0
+    for parameter in parameters:
+        end = start + math.ceil(math.prod(parameter.shape) / _LINE) * _LINE
+        spans[parameter], start = slice(start, end), end
+    return spans

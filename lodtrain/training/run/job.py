@@ -99,14 +99,11 @@ def _naming_what_to_lower(config: Config, backend: Backend) -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
-        if backend.device == "cpu":
-            raise
-        sizes = [f"train.{it}" for it in ("batch_size", "batch_tokens", "bptt") if getattr(config.train, it)]
-        raise UserError(
-            f"out of memory ({error}). Lower {' or '.join(sizes)}, make the largest layer smaller, "
-            "raise train.accumulate, or set device=cpu.",
-            f"device {backend.device!r}",
-        ) from None
+        sizes = [
+            f"train.{name}" for name in ("batch_size", "batch_tokens", "bptt") if getattr(config.train, name)
+        ]
+        advice = f"Lower {' or '.join(sizes)}, make the largest layer smaller, raise train.accumulate"
+        raise backend.memory_error(error, advice) from None
 
 
 def _prepare(

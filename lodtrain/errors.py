@@ -40,7 +40,7 @@ def raise_together(errors: Iterable[UserError]) -> None:
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest valid name, or else lists them."""
     names = list(known)
-    by_folded = {it.casefold(): it for it in names}
+    by_folded = {candidate.casefold(): candidate for candidate in names}
     if nearest := difflib.get_close_matches(name.casefold(), by_folded, n=1):
         return f"Did you mean {by_folded[nearest[0]]!r}?"
     if not names:

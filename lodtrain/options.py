@@ -10,12 +10,14 @@ import dataclasses
 import math
 from collections.abc import Mapping
 from functools import cache
+from types import UnionType
 from typing import (
     Annotated,
     Any,
     ClassVar,
     NamedTuple,
     TypeVar,
+    Union,
     cast,
     dataclass_transform,
     get_args,
@@ -50,6 +52,8 @@ class Range(NamedTuple):
         return " and ".join(bounds) or "finite"
 
 
+UNBOUNDED = Range()
+
 Size = Annotated[int, Range(1)]
 Count = Annotated[int, Range(0)]
 Positive = Annotated[float, Range(0, open_low=True)]
@@ -58,8 +62,36 @@ Probability = Annotated[float, Range(0, 1, open_high=True)]
 Share = Annotated[float, Range(0, 1, open_low=True, open_high=True)]
 
 _TRAINING_ONLY = "training only"
-# Wraps the type of an option that has no effect on what a trained model computes.
+# This wraps the type of an option that has no effect on what a trained model computes.
 TrainingOnly = Annotated[T, _TRAINING_ONLY]
+
+
+class Form(NamedTuple):
+    """One member of a union, with what `Annotated` says of it."""
+
+    hint: Any
+    bounds: Range
+    training_only: bool
+
+    @property
+    def origin(self) -> Any:
+        """The hint without its arguments, as `list` for `list[str]`."""
+        return get_origin(self.hint) or self.hint
+
+    @property
+    def arguments(self) -> tuple[Any, ...]:
+        return get_args(self.hint)
+
+
+def forms(hint: Any, bounds: Range = UNBOUNDED, training_only: bool = False) -> list[Form]:
+    """The alternatives that a type hint allows, however its unions and annotations are nested."""
+    if get_origin(hint) is Annotated:
+        inner, *notes = get_args(hint)
+        bounds = next((note for note in reversed(notes) if isinstance(note, Range)), bounds)
+        return forms(inner, bounds, training_only or _TRAINING_ONLY in notes)
+    if get_origin(hint) in (Union, UnionType):
+        return [form for member in get_args(hint) for form in forms(member, bounds, training_only)]
+    return [Form(hint, bounds, training_only)]
 
 
 def option(help: str, *, default: Any = REQUIRED) -> Any:
@@ -79,7 +111,7 @@ class Declaration(NamedTuple):
 
     @property
     def training_only(self) -> bool:
-        return get_origin(self.hint) is Annotated and _TRAINING_ONLY in get_args(self.hint)
+        return any(form.training_only for form in forms(self.hint))
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option, dataclasses.field))
@@ -107,7 +139,8 @@ class Options(_Record):
         return UserError(message, self.where(key))
 
     def __repr__(self) -> str:
-        values = (f"{key}={getattr(self, it.attribute)!r}" for key, it in declarations(type(self)).items())
+        declared = declarations(type(self))
+        values = (f"{key}={getattr(self, option.attribute)!r}" for key, option in declared.items())
         return f"{type(self).__name__}({', '.join(values)})"
 
 

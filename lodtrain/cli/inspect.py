@@ -67,7 +67,7 @@ def _print_rows(array: Array) -> None:
 
 
 def _sections(description: dict[str, Any], whole: bool) -> Iterator[str]:
-    import yaml
+    from lodtrain.config.writer import block_yaml
 
     yield "{path}: format {format}, {parameter_count:,} parameters".format_map(description)
     rows = [
@@ -88,6 +88,4 @@ def _sections(description: dict[str, Any], whole: bool) -> Iterator[str]:
             {"training": training},
             {"config": description["config"]},
         ):
-            yield yaml.safe_dump(
-                part, sort_keys=False, allow_unicode=True, default_flow_style=None, width=110
-            ).rstrip()
+            yield block_yaml(part, flow=None, width=110).rstrip()

@@ -8,17 +8,16 @@ from contextlib import contextmanager
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, Union, final, get_args, get_origin
+from types import NoneType
+from typing import Any, Literal, TypeVar, final
 
 from lodtrain.config.nodes import Node, dotted, quote
 from lodtrain.config.scalars import NO_MATCH, locate, read_scalar
 from lodtrain.errors import UserError, raise_together, suggest
-from lodtrain.options import REQUIRED, Choice, Options, Range, declarations
+from lodtrain.options import REQUIRED, UNBOUNDED, Choice, Form, Options, Range, declarations, forms
 
 T = TypeVar("T", bound=Options)
 
-_UNBOUNDED = Range()
 _KINDS = {
     int: "a whole number",
     float: "a number",
@@ -37,42 +36,23 @@ def convert(tree: Node, schema: type[T], folder: Path | None) -> T:
     return options
 
 
-class _Form(NamedTuple):
-    """One member of a union."""
-
-    hint: Any
-    bounds: Range
-
-    @property
-    def is_options(self) -> bool:
-        return isinstance(self.hint, type) and issubclass(self.hint, Options)
-
-    @property
-    def kind(self) -> Any:
-        return dict if self.is_options else get_origin(self.hint) or self.hint
-
-    @property
-    def names(self) -> list[str]:
-        return [it for it in get_args(self.hint) if isinstance(it, str)] if self.kind is Literal else []
-
-    def __str__(self) -> str:
-        if self.kind is Literal:
-            return ", ".join(map(repr, get_args(self.hint)))
-        if self.is_options and issubclass(self.hint, Choice):
-            return f"a mapping such as {{type: {next(iter(self.hint.members), '...')}}}"
-        if self.is_options:
-            return f"a mapping such as {{{next(iter(declarations(self.hint)), 'key')}: ...}}"
-        bounded = self.kind in (int, float) and self.bounds != _UNBOUNDED
-        return f"{_KINDS[self.kind]} ({self.bounds})" if bounded else _KINDS[self.kind]
+def _is_options(form: Form) -> bool:
+    return isinstance(form.hint, type) and issubclass(form.hint, Options)
 
 
-def _forms(hint: Any, bounds: Range) -> list[_Form]:
-    if get_origin(hint) is Annotated:
-        inner, *notes = get_args(hint)
-        return _forms(inner, next((it for it in reversed(notes) if isinstance(it, Range)), bounds))
-    if get_origin(hint) in (Union, UnionType):
-        return [form for member in get_args(hint) for form in _forms(member, bounds)]
-    return [_Form(hint, bounds)]
+def _written_as(form: Form) -> Any:
+    return dict if _is_options(form) else form.origin
+
+
+def _describe(form: Form) -> str:
+    if form.origin is Literal:
+        return ", ".join(map(repr, form.arguments))
+    if _is_options(form) and issubclass(form.hint, Choice):
+        return f"a mapping such as {{type: {next(iter(form.hint.members), '...')}}}"
+    if _is_options(form):
+        return f"a mapping such as {{{next(iter(declarations(form.hint)), 'key')}: ...}}"
+    bounded = form.origin in (int, float) and form.bounds != UNBOUNDED
+    return f"{_KINDS[form.origin]} ({form.bounds})" if bounded else _KINDS[form.origin]
 
 
 @contextmanager
@@ -88,35 +68,35 @@ class _Converter:
     def __init__(self, folder: Path | None) -> None:
         self._folder = folder
 
-    def value(self, node: Node, hint: Any, key: str, bounds: Range = _UNBOUNDED, default: Any = None) -> Any:
+    def value(self, node: Node, hint: Any, key: str, bounds: Range = UNBOUNDED, default: Any = None) -> Any:
         if node.error:
             raise node.error
-        forms = _forms(hint, bounds)
+        allowed = forms(hint, bounds)
         if isinstance(node.value, str):
             # Quotes say that 0.1 is a name, where it could be either.
-            for form in sorted(forms, key=lambda it: node.quoted and it.kind in (int, float, bool)):
-                if (value := read_scalar(node, form.hint, form.bounds, node.at(key))) is not NO_MATCH:
+            for form in sorted(allowed, key=lambda form: node.quoted and form.origin in (int, float, bool)):
+                if (value := read_scalar(node, form, node.at(key))) is not NO_MATCH:
                     return value
-        elif fitting := [form for form in forms if form.kind is type(node.value)]:
+        elif fitting := [form for form in allowed if _written_as(form) is type(node.value)]:
             return self._container(node, fitting, key, default)
-        elif node.typed is not None and any(form.kind in (str, Path) for form in forms):
+        elif node.typed is not None and any(form.origin in (str, Path) for form in allowed):
             return self.value(replace(node, value=node.typed), hint, key, bounds)
-        raise UserError(_mismatch(node, forms), node.at(key))
+        raise UserError(_mismatch(node, allowed), node.at(key))
 
-    def _container(self, node: Node, forms: list[_Form], key: str, default: Any) -> Any:
+    def _container(self, node: Node, allowed: list[Form], key: str, default: Any) -> Any:
         if isinstance(node.value, dict):
             entries = node.value
-            form = max(forms, key=lambda it: _keys_known(it, entries))
-            if form.is_options:
+            form = max(allowed, key=lambda form: _keys_known(form, entries))
+            if _is_options(form):
                 return self._options(node, entries, form.hint, key, default)
-            return self._named(entries, get_args(form.hint)[1], key, form.bounds)
+            return self._named(entries, form.arguments[1], key, form.bounds)
         if node.value is None:
             return None
         assert isinstance(node.value, list)
         errors: list[UserError] = []
-        for form in forms:
+        for form in allowed:
             with _noting(errors):
-                return self._list(node.value, get_args(form.hint)[0], key, form.bounds)
+                return self._list(node.value, form.arguments[0], key, form.bounds)
         raise errors[0]
 
     def _list(self, nodes: list[Node], hint: Any, key: str, bounds: Range) -> list[Any]:
@@ -131,10 +111,10 @@ class _Converter:
     def _named(self, entries: dict[str, Node], hint: Any, key: str, bounds: Range) -> dict[str, Any]:
         values = {}
         errors: list[UserError] = []
-        takes_null = any(form.kind is NoneType for form in _forms(hint, bounds))
+        takes_null = any(form.origin is NoneType for form in forms(hint, bounds))
         for name, node in entries.items():
             if node.value is None and not node.is_removal and not takes_null:
-                others = (other for other, it in entries.items() if it.value is not None)
+                others = (other for other, child in entries.items() if child.value is not None)
                 message = f"{quote(name)} is null, but there is none to remove. {suggest(name, others)}"
                 errors.append(UserError(message, node.at(key)))
             elif not node.is_removal:
@@ -144,33 +124,33 @@ class _Converter:
         return values
 
     def _options(self, node: Node, entries: dict[str, Node], schema: Any, key: str, default: Any) -> Options:
-        places = {name: it.at(dotted(key, name)) for name, it in entries.items()} | {"": node.at(key)}
+        places = {name: child.at(dotted(key, name)) for name, child in entries.items()} | {"": node.at(key)}
         errors: list[UserError] = []
         if issubclass(schema, Choice):
             schema = _choose(node, entries, schema, key, default)
             left = _left_over(entries, schema)
             if left:
                 errors.append(_left_over_error(left, entries["type"], key))
-            entries = {name: it for name, it in entries.items() if name not in ("type", *left)}
+            entries = {name: child for name, child in entries.items() if name not in ("type", *left)}
         declared = declarations(schema)
-        excused = set(entries)  # from being reported as missing; a misspelled key is reported only as such
+        excused = set(entries)  # an option that was misspelled is not also reported as missing
         for name, child in entries.items():
             if name not in declared and not child.is_removal:
                 message = f"unknown option {quote(name)}. {suggest(name, declared)}"
                 errors.append(UserError(message, child.at(key)))
                 excused.update(difflib.get_close_matches(name, declared, n=1))
         values = {}
-        for name, it in declared.items():
-            unset = getattr(default, it.attribute) if type(default) is schema else it.default
+        for name, option in declared.items():
+            unset = getattr(default, option.attribute) if type(default) is schema else option.default
             with _noting(errors):
                 if name in entries:
-                    values[it.attribute] = self.value(
-                        entries[name], it.hint, dotted(key, name), default=unset
+                    values[option.attribute] = self.value(
+                        entries[name], option.hint, dotted(key, name), default=unset
                     )
                 elif unset is not REQUIRED:
-                    values[it.attribute] = self._default(unset, node, dotted(key, name))
+                    values[option.attribute] = self._default(unset, node, dotted(key, name))
                 elif name not in excused:
-                    raise UserError(f"missing option {name!r}: {it.help}", node.at(key))
+                    raise UserError(f"missing option {name!r}: {option.help}", node.at(key))
         raise_together(errors)
         options: Options = schema(places=places, **values)
         options.check()
@@ -182,9 +162,9 @@ class _Converter:
         return locate(default, self._folder) if isinstance(default, Path) else copy(default)
 
 
-def _keys_known(form: _Form, entries: dict[str, Node]) -> float:
+def _keys_known(form: Form, entries: dict[str, Node]) -> float:
     """How well a mapping fits a member of a union. Any key fits a dict, but less well than a declared one."""
-    if not form.is_options:
+    if not _is_options(form):
         return len(entries) - 0.5
     if issubclass(form.hint, Choice) and "type" in entries:
         return len(entries)
@@ -192,7 +172,7 @@ def _keys_known(form: _Form, entries: dict[str, Node]) -> float:
 
 
 def _choose(node: Node, entries: dict[str, Node], family: type[Choice], key: str, default: Any) -> Any:
-    members = {name: it for name, it in family.members.items() if issubclass(it, family)}
+    members = {name: member for name, member in family.members.items() if issubclass(member, family)}
     names = [name for name, member in members.items() if not member.keyed]
     written = entries.get("type")
     if written is not None and not written.is_removal:
@@ -231,12 +211,13 @@ def _left_over_error(names: list[str], written: Node, key: str) -> UserError:
     return UserError(message, written.at(key))
 
 
-def _mismatch(node: Node, forms: list[_Form]) -> str:
-    *first, last = dict.fromkeys(map(str, forms))
+def _mismatch(node: Node, allowed: list[Form]) -> str:
+    *first, last = dict.fromkeys(map(_describe, allowed))
     message = f"expected {', '.join(first)}{' or ' if first else ''}{last}, got {node}."
-    names = [name for form in forms for name in form.names]
+    choices = [choice for form in allowed if form.origin is Literal for choice in form.arguments]
+    names = [choice for choice in choices if isinstance(choice, str)]
     if isinstance(node.value, str) and difflib.get_close_matches(node.value, names):
         return f"{message} {suggest(node.value, names)}"
-    if not isinstance(node.value, str) and any(form.kind is str for form in forms):
+    if not isinstance(node.value, str) and any(form.origin is str for form in allowed):
         return f"{message} If it is text, put it in quotes."
     return message

@@ -1,43 +1,19 @@
-"""`${...}` in values. OmegaConf parses it; looking up is done here, so that values keep text and place."""
+"""References between the values of a config, followed within the limits. Each value keeps its place."""
 
 from __future__ import annotations
 
-import os
+import re
 from dataclasses import replace
-from typing import Any, final
+from typing import final
 
-from lodtrain.config.nodes import Budget, Node, check_depth, quote
-from lodtrain.errors import UserError, Where, suggest
-
-MAX_EXPRESSION = 4096  # characters in a value that holds ${...}
-
-Keys = tuple[str, ...]
+from lodtrain.config.expression import ENV, NOT_TEXT, ExpressionError, evaluate
+from lodtrain.config.nodes import Budget, Keys, Node, check_depth, quote
+from lodtrain.errors import UserError, suggest
 
 
 def interpolate(tree: Node) -> Node:
     """The tree with its references resolved. One that fails becomes a node that holds the error."""
     return _Resolver(tree).resolve(tree, (), ())
-
-
-class _MistakeError(Exception):
-    """Wrong in one value only, so the rest of the config is still checked."""
-
-
-@final
-class _Reference(str):
-    """Stands for a node: all of it where it is the whole value, and its text inside other text."""
-
-    node: Node
-
-    def __new__(cls, node: Node) -> _Reference:
-        reference = super().__new__(cls, node.value if isinstance(node.value, str) else "")
-        reference.node = node
-        return reference
-
-    def __str__(self) -> str:
-        if not isinstance(self.node.value, str):
-            raise _MistakeError(f"{self.node} cannot be part of a text.")
-        return self.node.value
 
 
 @final
@@ -53,85 +29,50 @@ class _Resolver:
         self._budget.spend(node.value, where)
         if keys in waiting:
             cycle = (*waiting[waiting.index(keys) :], keys)
-            raise _MistakeError(f"a cycle: {' needs '.join(map('.'.join, cycle))}.")
+            raise ExpressionError(f"a cycle: {' needs '.join(map('.'.join, cycle))}.")
+        waiting = (*waiting, keys)
         if isinstance(node.value, str) and "${" in node.value:
             try:
-                return self._expand(node, node.value, keys, (*waiting, keys))
-            except _MistakeError as mistake:
+                return self._expand(node, node.value, keys, waiting)
+            except ExpressionError as mistake:
                 return replace(node, error=UserError(f"in {node}: {mistake}", where))
-        children = {
-            name: self.resolve(child, (*keys, name), (*waiting, keys))
-            for name, child in _children(node).items()
-        }
-        if not children:
+        entries = {name: self.resolve(child, (*keys, name), waiting) for name, child in node.children.items()}
+        if not entries:
             return node
-        return replace(node, value=children if isinstance(node.value, dict) else list(children.values()))
+        return replace(node, value=entries if isinstance(node.value, dict) else list(entries.values()))
 
     def _expand(self, node: Node, text: str, keys: Keys, waiting: tuple[Keys, ...]) -> Node:
-        # Imported here, since it takes longer than all the rest of loading a config.
-        from omegaconf.errors import OmegaConfBaseException
-        from omegaconf.grammar_parser import parse
-        from omegaconf.grammar_visitor import GrammarVisitor
+        targets: list[Node] = []
 
-        failed: list[Node] = []
+        def look_up(path: Keys) -> str:
+            targets.append(self._find(path, waiting))
+            return _as_text(targets[-1])
 
-        def look_up(key: Any, memo: object) -> Any:
-            target = self._find(key, keys, waiting)
-            if target.error:
-                failed.append(target)
-            return _Reference(target)
-
-        def call(name: str, args: tuple[Any, ...], args_str: tuple[str, ...]) -> str:
-            return self._environment(name, args, args_str, node.where)
-
-        if len(text) > MAX_EXPRESSION:
-            raise _MistakeError(f"longer than the limit of {MAX_EXPRESSION:,} characters.")
-        try:
-            result = GrammarVisitor(look_up, call, None).visit(parse(text))
-        except (OmegaConfBaseException, RecursionError):
-            raise _MistakeError(r"not a valid ${...}. To mean these characters, write \${.") from None
-        if failed:
+        result = evaluate(text, keys, look_up)
+        if failed := [target for target in targets if target.error]:
             return failed[0]
-        if isinstance(result, _Reference):
-            return replace(result.node, replaced=node.replaced)
+        if targets and result == _as_text(targets[-1]) and not re.match(ENV, text):
+            return replace(targets[-1], replaced=node.replaced)  # the text is one whole reference
+        if NOT_TEXT in str(result):
+            culprit = next((target for target in targets if not isinstance(target.value, str)), "a mapping")
+            raise ExpressionError(f"{culprit} cannot be part of a text.")
+        self._budget.spend(result, node.at(".".join(keys)))
         # Inside brackets ${...} needs quotes, so they do not say that the result is text.
         return replace(node, value=result, quoted=False)
 
-    def _find(self, key: Any, keys: Keys, waiting: tuple[Keys, ...]) -> Node:
-        if key.relative_dots > len(keys):
-            raise _MistakeError("the dots lead above the top of the config.")
-        start = keys[: -key.relative_dots] if key.relative_dots else ()
-        path: Keys = (*start, *key.parts)
+    def _find(self, path: Keys, waiting: tuple[Keys, ...]) -> Node:
         node = self._tree
         for depth, name in enumerate(path):
             if isinstance(node.value, str):  # it may be a reference to a mapping
                 node = self.resolve(node, path[:depth], waiting)
-            children = _children(node)
-            if name not in children:
-                missing = ".".join(path[: depth + 1])
-                raise _MistakeError(
-                    f"{quote(missing)} is not written in the config. {suggest(name, children)}"
+            if name not in node.children:
+                missing = quote(".".join(path[: depth + 1]))
+                raise ExpressionError(
+                    f"{missing} is not written in the config. {suggest(name, node.children)}"
                 )
-            node = children[name]
+            node = node.children[name]
         return self.resolve(node, path, waiting)
 
-    def _environment(self, name: str, values: tuple[Any, ...], texts: tuple[str, ...], where: Where) -> str:
-        if name != "oc.env" or len(values) not in (1, 2):
-            raise _MistakeError("expected ${some.key}, ${oc.env:NAME} or ${oc.env:NAME,default}.")
-        # OmegaConf reads a default such as 1.10 as a number, which would change its text.
-        variable, *default = (
-            str(it) if isinstance(it, str) else text for it, text in zip(values, texts, strict=True)
-        )
-        if variable not in os.environ and not default:
-            raise _MistakeError(f"the environment variable {variable} is not set.")
-        if variable not in os.environ and values[1] is None:
-            return _Reference(Node(None, where))
-        value = os.environ.get(variable, *default) or ""
-        self._budget.spend(value, where)
-        return value
 
-
-def _children(node: Node) -> dict[str, Node]:
-    if isinstance(node.value, list):
-        return {str(index): child for index, child in enumerate(node.value)}
-    return node.value if isinstance(node.value, dict) else {}
+def _as_text(node: Node) -> str:
+    return node.value if isinstance(node.value, str) else NOT_TEXT

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from lodtrain.config.conversion import convert
-from lodtrain.config.nodes import merge
 from lodtrain.errors import UserError, raise_together
 from lodtrain.options import Options
 
@@ -31,8 +30,8 @@ def load(source: str | Path | Mapping[Any, Any], overrides: Sequence[str], schem
             tree, folder = reader.extend(ObjectReader(source).read()), Path()
         else:
             tree, folder = reader.read_file(Path(source)), Path(source).parent
-        for override in reader.read_overrides(overrides):
-            tree = merge(tree, override)
+        for override in overrides:
+            tree = reader.override(tree, override)
         options = convert(interpolate(tree), schema, folder)
     except UserError as error:
         reader.errors.append(error)

@@ -14,8 +14,6 @@ MAX_VALUES = 20_000
 MAX_DEPTH = 32
 
 OVERRIDE = "<override>"
-# The start of a call such as ${now:%Y}.
-FOREIGN_RESOLVER = re.compile(r"\$\{(?!\s*oc\.env\s*:)[^${}:]*:")
 
 Keys = tuple[str, ...]
 
@@ -41,6 +39,13 @@ class Node:
     @property
     def is_removal(self) -> bool:
         return self.value is None and self.replaced is not None
+
+    @property
+    def children(self) -> dict[str, Node]:
+        """A mapping's values by key, or a list's by index."""
+        if isinstance(self.value, list):
+            return {str(index): child for index, child in enumerate(self.value)}
+        return self.value if isinstance(self.value, dict) else {}
 
     def at(self, key: str) -> Where:
         return self.where._replace(key=key)
@@ -70,7 +75,10 @@ def escape(value: Any) -> Any:
 
 
 def merge(base: Node, over: Node) -> Node:
-    """Mappings merge key by key, with new keys last. Anything else is replaced."""
+    """Mappings merge key by key, with new keys last. Anything else is replaced.
+
+    OmegaConf.merge would refuse a mapping over a list, skip the text `???`, and follow references early.
+    """
     if not (isinstance(base.value, dict) and isinstance(over.value, dict)):
         return replace(over, replaced=base)
     entries = dict(base.value)

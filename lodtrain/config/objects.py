@@ -14,7 +14,8 @@ import numpy as np
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import InterpolationKeyError, OmegaConfBaseException
 
-from lodtrain.config.nodes import FOREIGN_RESOLVER, Budget, Keys, Node, check_depth, escape
+from lodtrain.config.expression import calls_other_resolver
+from lodtrain.config.nodes import Budget, Keys, Node, check_depth, escape
 from lodtrain.errors import UserError, Where
 
 _SOURCE = "<config>"
@@ -71,14 +72,14 @@ class ObjectReader:
         entries: Any = OmegaConf.to_container(parent)
         written = entries[name]
         stays_inside = self._is_top or all(0 < len(dots) <= level for dots in _LEADING_DOTS.findall(written))
-        if stays_inside and not FOREIGN_RESOLVER.search(written):
+        if stays_inside and not calls_other_resolver(written):
             return written
         try:
             value = parent[name]
             if OmegaConf.is_config(value):
                 value = OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
         except InterpolationKeyError:
-            if FOREIGN_RESOLVER.search(written):
+            if calls_other_resolver(written):
                 raise
             return written  # the key may be in the file that this config extends
         return escape(value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -56,22 +56,25 @@ class Reader:
             return tree
         return replace(merge(self.read_file(_base_file(extends, chain), chain), tree), where=tree.where)
 
-    def read_overrides(self, overrides: Sequence[str]) -> Iterator[Node]:
-        """Each override as a config that holds only its key."""
+    def override(self, tree: Node, override: str) -> Node:
+        """A config with one `KEY=VALUE` merged over it."""
         where = Where(OVERRIDE)
-        for override in overrides:
-            key, equals, text = override.partition("=")
-            names = key.strip().split(".")
-            if not equals or not all(names):
-                message = f"expected KEY=VALUE, as in train.epochs=3, got {quote(override)}."
-                self.errors.append(UserError(message, where))
-                continue
-            check_depth(len(names), where)
-            self._budget.spend(override, where)
-            node = self._override_value(text, where, len(names))
-            for name in reversed(names):
-                node = Node({name: node}, where, Path())
-            yield node
+        key, equals, text = override.partition("=")
+        names = key.strip().split(".")
+        if not equals or not all(names):
+            message = f"expected KEY=VALUE, as in train.epochs=3, got {quote(override)}."
+            self.errors.append(UserError(message, where))
+            return tree
+        check_depth(len(names), where)
+        self._budget.spend(override, where)
+        if whole := _indexed_list(tree, key.strip()):
+            message = f"an override cannot set one item of a list. Give the whole list: '{whole}=[..., ...]'."
+            self.errors.append(UserError(message, where._replace(key=key)))
+            return tree
+        node = self._override_value(text, where, len(names))
+        for name in reversed(names):
+            node = Node({name: node}, where, Path())
+        return merge(tree, node)
 
     def _override_value(self, text: str, where: Where, depth: int) -> Node:
         """The text as typed, unless it is `null` or is, to its very end, one bracketed or quoted value."""
@@ -94,7 +97,8 @@ class Reader:
             return Node(None if node.tag == f"{_TAG}null" else node.value, where, folder, bool(node.style))
         if isinstance(node, yaml.MappingNode):
             return Node(self._entries(node, where, folder, depth + 1), where, folder)
-        return Node([self._node(it, _line_of(it, where), folder, depth + 1) for it in node.value], where)
+        items = [self._node(item, _line_of(item, where), folder, depth + 1) for item in node.value]
+        return Node(items, where)
 
     def _entries(self, mapping: yaml.MappingNode, where: Where, folder: Path, depth: int) -> dict[str, Node]:
         entries: dict[str, Node] = {}
@@ -109,13 +113,27 @@ class Reader:
                 for shared in node.value if isinstance(node.value, list) else [node]:
                     if not isinstance(shared.value, dict):
                         raise UserError(f"'<<' takes a mapping, got {shared}.", place)
-                    entries |= {name: it for name, it in shared.value.items() if name not in entries}
+                    entries |= {name: child for name, child in shared.value.items() if name not in entries}
             elif key.value in written:
                 message = f"duplicate key {quote(key.value)}, first at {written[key.value]}. Keep one."
                 self.errors.append(UserError(message, place))
             else:
                 entries[key.value], written[key.value] = node, place
         return entries
+
+
+def _indexed_list(tree: Node, key: str) -> str | None:
+    """The key of the list that `a.b[1]` or `a.b.1` reaches into. In a mapping, either may be a name."""
+    node = tree
+    path: list[str] = []
+    for name in key.split("."):
+        if re.fullmatch(r"-?\d+", name) and isinstance(node.value, list):
+            return ".".join(path)
+        if name not in node.children and (indexed := re.fullmatch(r"(.+?)(\[-?\d+\])+", name)):
+            return ".".join([*path, indexed[1]])
+        node = node.children.get(name, Node(None, node.where))
+        path.append(name)
+    return None
 
 
 def _line_of(node: yaml.Node, where: Where) -> Where:
@@ -134,7 +152,7 @@ def _read_text(path: Path) -> str:
 
 def _compose(text: str, where: Where) -> yaml.Node | None:
     try:
-        # Not the C loader, which overflows its stack on deep nesting.
+        # The C loader is faster, but overflows its stack on deep nesting.
         document: yaml.Node | None = yaml.compose(text, yaml.SafeLoader)
     except RecursionError:
         raise UserError(f"nested deeper than the limit of {MAX_DEPTH} levels.", where) from None

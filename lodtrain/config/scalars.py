@@ -6,11 +6,12 @@ import os
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal
 
 from lodtrain.config.nodes import Node
 from lodtrain.errors import UserError, Where
-from lodtrain.options import Range
+from lodtrain.files.places import expand_home
+from lodtrain.options import Form, Range
 
 NO_MATCH: Any = object()
 
@@ -25,29 +26,29 @@ def needs_quotes(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text) or _NOT_FINITE.fullmatch(text) or text.lower() in _TRUTH)
 
 
-def read_scalar(node: Node, hint: Any, bounds: Range, where: Where) -> Any:
+def read_scalar(node: Node, form: Form, where: Where) -> Any:
     """The value, or NO_MATCH if the text is of another kind. A number out of bounds is an error."""
     text = node.value
     assert isinstance(text, str)
-    if hint is str:
+    if form.origin is str:
         return text
-    if hint is bool:
+    if form.origin is bool:
         return _TRUTH.get(text.lower(), NO_MATCH)
-    if hint is int or hint is float:
-        return _read_number(node, text, hint, bounds, where)
-    if hint is Path:
+    if form.origin in (int, float):
+        return _read_number(node, text, form.origin, form.bounds, where)
+    if form.origin is Path:
         return locate(text, node.folder) if text and "\0" not in text else NO_MATCH
-    if get_origin(hint) is Literal:
-        matches = (it for it in get_args(hint) if read_scalar(node, type(it), bounds, where) == it)
-        return next(matches, NO_MATCH)
+    if form.origin is Literal:
+        for choice in form.arguments:
+            if read_scalar(node, form._replace(hint=type(choice)), where) == choice:
+                return choice
     return NO_MATCH
 
 
 def locate(path: str | Path, folder: Path | None) -> Path:
     if folder is None:
         return Path(path)
-    # The methods of Path raise on a loop of links, and on a name that only looks like ~user.
-    return Path(os.path.realpath(folder / os.path.expanduser(path)))  # noqa: PTH111
+    return Path(os.path.realpath(folder / expand_home(str(path))))  # Path.resolve raises on a loop of links
 
 
 def _read_number(node: Node, text: str, hint: type, bounds: Range, where: Where) -> Any:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 from lodtrain.config.conversion import convert
 from lodtrain.config.nodes import Node, check_depth, dotted, escape
-from lodtrain.config.scalars import needs_quotes
 from lodtrain.errors import Where
 from lodtrain.options import Choice, Options, declarations
 
@@ -20,16 +18,16 @@ def dump(options: Options) -> dict[str, Any]:
     """Data for JSON, with every default written out. Its key order matters, so do not sort it."""
     plain = {"type": options.type_name} if isinstance(options, Choice) and not options.keyed else {}
     declared = declarations(type(options))
-    return plain | {key: _plain(getattr(options, it.attribute)) for key, it in declared.items()}
+    return plain | {key: _plain(getattr(options, option.attribute)) for key, option in declared.items()}
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Options):
         return dump(value)
     if isinstance(value, dict):
-        return {name: _plain(it) for name, it in value.items()}
+        return {name: _plain(entry) for name, entry in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(it) for it in value]
+        return [_plain(entry) for entry in value]
     return str(value) if isinstance(value, Path) else value
 
 
@@ -41,27 +39,17 @@ def parse(plain: Mapping[str, Any], schema: type[T], source: str) -> T:
 def _node(value: object, where: Where, depth: int) -> Node:
     check_depth(depth, where)
     if isinstance(value, Mapping):
-        return Node({str(name): _node(it, where, depth + 1) for name, it in value.items()}, where)
+        return Node({str(name): _node(entry, where, depth + 1) for name, entry in value.items()}, where)
     if isinstance(value, list | tuple):
-        return Node([_node(it, where, depth + 1) for it in value], where)
+        return Node([_node(entry, where, depth + 1) for entry in value], where)
     return Node(None if value is None else str(value), where, quoted=isinstance(value, str))
 
 
 def to_yaml(options: Options) -> str:
     """Text that `load` reads back as the same options."""
-    import yaml
+    from lodtrain.config.writer import block_yaml  # late, so that loading a checkpoint imports no YAML
 
-    def represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-        style = '"' if not text.isprintable() else "'" if needs_quotes(text) else None
-        return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-    class Dumper(yaml.SafeDumper):
-        """A class of its own, since representers are registered by class."""
-
-    Dumper.add_representer(str, represent_text)
-    return yaml.dump(
-        escape(dump(options)), Dumper=Dumper, sort_keys=False, allow_unicode=True, width=math.inf
-    )
+    return block_yaml(escape(dump(options)))
 
 
 def differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[tuple[str, Any, Any]]:
@@ -73,7 +61,7 @@ def differences(a: Mapping[str, Any], b: Mapping[str, Any]) -> list[tuple[str, A
     for name in {**a, **b}:
         old, new = a.get(name), b.get(name)
         if isinstance(old, Mapping) and isinstance(new, Mapping):
-            are_named = all(isinstance(it, Mapping) for it in old.values())
+            are_named = all(isinstance(entry, Mapping) for entry in old.values())
             if are_named and old.keys() == new.keys() and list(old) != list(new):
                 found.append((name, list(old), list(new)))
             found += [(dotted(name, key), was, now) for key, was, now in differences(old, new)]

@@ -6,12 +6,11 @@ import functools
 import inspect
 import numbers
 from collections.abc import Callable, Sequence
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, NamedTuple, ParamSpec, TypeVar, Union, cast, get_args, get_origin
-from typing import get_type_hints as type_hints
+from types import NoneType
+from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, get_type_hints
 
 from lodtrain.graph import Op, Variable, current_program
-from lodtrain.options import Options, Range, declarations
+from lodtrain.options import UNBOUNDED, Form, Options, declarations, forms
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -66,41 +65,39 @@ def apply(op: Op, *inputs: Variable | None) -> Variable:
 
 def check_options(options: Options) -> None:
     """Hold options that were made in Python, where no config has converted them, to their declared types."""
-    for key, it in declarations(type(options)).items():
-        _check(getattr(options, it.attribute), it.hint, f"{type(options).__name__}: {key}")
+    for key, option in declarations(type(options)).items():
+        _check(getattr(options, option.attribute), option.hint, f"{type(options).__name__}: {key}")
 
 
 @functools.cache
 def _declaration(function: Callable[..., Any]) -> tuple[inspect.Signature, dict[str, Any]]:
-    return inspect.signature(function), type_hints(function, include_extras=True)
+    return inspect.signature(function), get_type_hints(function, include_extras=True)
 
 
 def _check(value: object, hint: Any, what: str) -> None:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin is Annotated:
-        _check(value, arguments[0], what)
-        for bounds in arguments[1:]:
-            if isinstance(bounds, Range) and not bounds.admits(cast(float, value)):
-                raise ValueError(f"{what} must be {bounds}, got {value}")
-    elif origin in (Union, UnionType):
-        refusals: list[Exception] = []
-        for alternative in arguments:
-            try:
-                return _check(value, alternative, what)
-            except (TypeError, ValueError) as refusal:
-                refusals.append(refusal)
-        raise next((it for it in refusals if isinstance(it, ValueError)), refusals[0])
-    elif origin is Literal:
-        if not any(isinstance(value, type(choice)) for choice in arguments):
+    refusals: list[Exception] = []
+    for form in forms(hint):
+        try:
+            return _check_form(value, form, what)
+        except (TypeError, ValueError) as refusal:
+            refusals.append(refusal)
+    # A ValueError comes from a form that has the value's type, so it says the most.
+    raise next((refusal for refusal in refusals if isinstance(refusal, ValueError)), refusals[0])
+
+
+def _check_form(value: Any, form: Form, what: str) -> None:
+    if form.origin is Literal:
+        if not any(isinstance(value, type(choice)) for choice in form.arguments):
             raise TypeError(f"{what} cannot be of type {type(value).__name__}")
-        if value not in arguments:
-            raise ValueError(f"{what} must be one of {', '.join(map(str, arguments))}, got {value!r}")
-    elif origin is Sequence:
+        if value not in form.arguments:
+            raise ValueError(f"{what} must be one of {', '.join(map(str, form.arguments))}, got {value!r}")
+    elif form.origin is Sequence:
         if not isinstance(value, list | tuple):
             raise TypeError(f"{what} must be a list, got {type(value).__name__}")
         for entry in value:
-            _check(entry, arguments[0], f"{what}: each entry")
-    elif not isinstance(value, {int: numbers.Integral, float: numbers.Real}.get(hint, origin or hint)):
-        expected = "None" if hint is NoneType else f"a {(origin or hint).__name__}"
+            _check(entry, form.arguments[0], f"{what}: each entry")
+    elif not isinstance(value, {int: numbers.Integral, float: numbers.Real}.get(form.origin, form.origin)):
+        expected = "None" if form.origin is NoneType else f"a {form.origin.__name__}"
         raise TypeError(f"{what} must be {expected}, got {type(value).__name__}")
-    return None
+    elif form.bounds is not UNBOUNDED and value is not None and not form.bounds.admits(value):
+        raise ValueError(f"{what} must be {form.bounds}, got {value}")

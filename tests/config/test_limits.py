@@ -16,6 +16,7 @@ PAST_A_LIMIT = {
     "merge keys": "a0: &a0 {}\n"
     + "\n".join(f"a{n + 1}: &a{n + 1} {{<<: [*a{n}, *a{n}]}}" for n in range(28)),
     "references": doubling("a{0}: ${{a{1}}}${{a{1}}}"),
+    "one reference many times": f"a: {'x' * 100_000}\nnote: " + "${a}" * 1000,
     "a long reference": "note: " + "${epochs}" * 500,
 }
 

@@ -2,6 +2,7 @@ from operator import attrgetter
 from pathlib import Path
 
 import pytest
+from omegaconf import OmegaConf
 
 from lodtrain import config
 from tests.config.schema import Config, Gru, Like, Sgd
@@ -26,7 +27,10 @@ model:
         ("epochs: 010", "epochs", 10),
         ("epochs: '1_000'", "epochs", 1000),
         ("epochs: 9007199254740993", "epochs", 2**53 + 1),
-        *[(f"note: {it}", "note", it) for it in ("no", "010", "1.10", "???", "2024-01-02", "1:30", "None")],
+        *[
+            (f"note: {text}", "note", text)
+            for text in ("no", "010", "1.10", "???", "2024-01-02", "1:30", "None")
+        ],
         ("data: {valid: 0.2}", "data.valid", 0.2),
         ("data: {valid: '0.2'}", "data.valid", "0.2"),
         ("data: {valid: dev.txt}", "data.valid", "dev.txt"),
@@ -167,6 +171,29 @@ def test_an_override_may_be_flow_yaml(load):
 )
 def test_an_override_is_never_a_silent_null(refusal, override):
     assert refusal(MODEL, override).startswith("<override>: ")
+
+
+@pytest.mark.parametrize("key", ["data.valid[1]", "data.valid.1", "data.valid[-1]", "data.valid.0.name"])
+def test_an_override_of_one_item_asks_for_the_whole_list(refusal, key):
+    assert "Give the whole list: 'data.valid=[" in refusal("data: {valid: [a, b]}", f"{key}=c")
+
+
+def test_a_number_may_name_a_layer_and_a_mapping_may_replace_a_list(load):
+    text = "data: {valid: [a]}\nmodel: {1: {type: pool}}"
+    options = load(text, "model.1.pool_type=average", "data.valid.last=0.2")
+    assert (options.model["1"].pool_type, options.data.valid.last) == ("average", 0.2)
+
+
+def test_merging_agrees_with_omegaconf(load):
+    base = MODEL + "data: {train: a, valid: [b, c]}"
+    overrides = [
+        "data.valid=[d]",
+        "model.top={type: pool}",
+        "model.encoder={hidden_size: 3}",
+        "patience=null",
+    ]
+    merged = OmegaConf.merge(OmegaConf.create(base), OmegaConf.from_dotlist(overrides))
+    assert repr(load(base, *overrides)) == repr(config.load(merged, [], Config))
 
 
 def test_changing_a_type_keeps_shared_options_and_names_the_rest(load, refusal):

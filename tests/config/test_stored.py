@@ -58,7 +58,9 @@ configs = st.builds(Config, note=texts, data=data, model=st.dictionaries(texts, 
 
 @seeded
 @given(configs)
-@example(Config(data=Data(root=Path("/${a}"), valid="5e-1"), model={it: Like(like=it) for it in AWKWARD}))
+@example(
+    Config(data=Data(root=Path("/${a}"), valid="5e-1"), model={text: Like(like=text) for text in AWKWARD})
+)
 @example(Config(data=Data(root=Path("/a"), column="1e5"), note="\\${a} \\\\${b} \\ ${c}\\"))
 def test_options_survive_json_and_yaml(load, options):
     stored = json.dumps(config.dump(options))

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import json
 import re
 from collections.abc import Mapping
 from typing import Any, final
 
+from lodtrain.config.nodes import escape
+from lodtrain.config.writer import inline_yaml
 from lodtrain.data.example import Column, folded
 
-_PLAIN = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)(?:[^\W\d]|/|\.\.?/)[\w./-]*", re.I)
+# A field's name starts with a letter, and is no word that YAML reads as something else.
+_FIELD_NAME = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[^\W\d]\w*", re.I)
 _LAYER_NAME = re.compile(r"(embed|spell|encoder|pool|hidden|drop|out)(_.*)?")
 
 
@@ -39,17 +41,18 @@ class Draft:
     ) -> str:
         """Returns the field's name, which is `wanted` as far as a config allows."""
         stem = re.sub(r"\W+", "_", folded(wanted)).strip("_")[:30]
-        if not _PLAIN.fullmatch(stem) or _LAYER_NAME.fullmatch(stem):
+        if not _FIELD_NAME.fullmatch(stem) or _LAYER_NAME.fullmatch(stem):
             stem = f"column_{stem}"
         name, number = stem, 1
         while name in self.fields:
-            name = f"{stem}_{(number := number + 1)}"
+            number += 1
+            name = f"{stem}_{number}"
         self.fields[name] = {"type": kind} | ({} if column == name else {"column": column}) | options
         self.reasons[f"data.fields.{name}"] = reason
         return name
 
     def as_yaml(self, model: Mapping[str, Any], train: Mapping[str, Any]) -> str:
-        lines = [f"# {_printable(it)}" for it in (self.task, *self.remarks)]
+        lines = [f"# {_printable(remark)}" for remark in (self.task, *self.remarks)]
         lines += ["data:", *self._entries("data", self.data)]
         lines += ["  fields:", *self._entries("data.fields", self.fields)]
         lines += ["model:", *self._entries("model", model), "train:", *self._entries("train", train)]
@@ -60,22 +63,10 @@ class Draft:
         lines = []
         for key, value in values.items():
             reason = self.reasons.get(f"{section}.{key}")
-            lines.append(f"{indent}{key}: {_flow(value)}" + (f"  # {_printable(reason)}" if reason else ""))
+            comment = f"  # {_printable(reason)}" if reason else ""
+            lines.append(f"{indent}{key}: {inline_yaml(escape(value))}{comment}")
         return lines
 
 
 def _printable(text: str) -> str:
-    return "".join(it if it.isprintable() else " " for it in text)
-
-
-def _flow(value: object) -> str:
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{key}: {_flow(it)}" for key, it in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_flow, value)) + "]"
-    if not isinstance(value, str):
-        return json.dumps(value)
-    if _PLAIN.fullmatch(value):
-        return value
-    text = re.sub(r"(\\*)\$\{", r"\1\1\\${", value)  # or it would be interpolated
-    return "'" + text.replace("'", "''") + "'" if text.isprintable() else json.dumps(text)
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -48,7 +48,7 @@ def evaluate(text: str, keys: Keys, look_up: Callable[[Keys], str]) -> str | Non
     while True:
         try:
             result = OmegaConf.select(OmegaConf.create(known), ".".join(here))
-            return None if result is None else str(result)
+            return NOT_TEXT if OmegaConf.is_config(result) else result and str(result)
         except (OmegaConfBaseException, RecursionError) as error:
             dots, names = _absent_key(str(error))
         if dots > len(keys):
@@ -75,4 +75,4 @@ def _put(mapping: dict[str, Any], path: Keys, text: str) -> None:
         mapping = mapping.setdefault(name, {NOT_TEXT: ""})  # the key shows if the mapping is put in a text
     if not path or path[-1] in mapping:  # OmegaConf spells this key in another way, and would ask for ever
         raise ExpressionError("a key in it cannot be looked up.")
-    mapping[path[-1]] = text
+    mapping[path[-1]] = {NOT_TEXT: ""} if text == NOT_TEXT else text

@@ -1,0 +1,1 @@
+"""From a config's layers to a Program."""

@@ -7,14 +7,16 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from lodtrain.errors import UserError
-from lodtrain.files import Source, find, lock_folder, read_lines, write_bytes
+from lodtrain.files import Fallback, Source, find, lock_folder, read_lines, streams, write_bytes
 from lodtrain.files import lines as reading
+from lodtrain.files.places import cache_home
 
 LINES = ["café — one", "", "a\tb “two”"]
 TEXT = "\n".join(LINES) + "\n"
@@ -28,6 +30,15 @@ def empty_folder(tmp_path, monkeypatch):
 def read(data, encoding=None, name="a.txt"):
     Path(name).write_bytes(data)
     return list(read_lines(*find(name), encoding))
+
+
+def decode_in_chunks(monkeypatch, size):
+    class Wrapper(io.TextIOWrapper):
+        def readline(self, limit):
+            self._CHUNK_SIZE = size
+            return super().readline(limit)
+
+    monkeypatch.setattr(reading, "io", SimpleNamespace(TextIOWrapper=Wrapper))
 
 
 def zipped(members, method=zipfile.ZIP_DEFLATED):
@@ -57,7 +68,7 @@ SAVED_AS = {
 @pytest.mark.parametrize("chunk", [1, 2**16])
 @pytest.mark.parametrize("name", SAVED_AS)
 def test_every_way_of_saving_gives_the_same_lines(name, chunk, monkeypatch):
-    monkeypatch.setattr(reading, "_CHUNK_BYTES", chunk)
+    decode_in_chunks(monkeypatch, chunk)
     assert read(SAVED_AS[name], name=name) == LINES
 
 
@@ -71,7 +82,7 @@ def test_every_way_of_saving_gives_the_same_lines(name, chunk, monkeypatch):
     st.integers(1, 9),
 )
 def test_any_lines_are_read_back(monkeypatch, lines, encoding, ending, chunk):
-    monkeypatch.setattr(reading, "_CHUNK_BYTES", chunk)
+    decode_in_chunks(monkeypatch, chunk)
     assert read("".join(line + ending for line in lines).encode(encoding)) == lines
 
 
@@ -87,6 +98,70 @@ def test_stray_bytes_get_one_notice_and_garble_nothing(caplog):
     assert read("é\né".encode() + b" \x93\n\x81\xe9") == ["é", "é “", "\x81é"]
     (notice,) = caplog.messages
     assert notice.startswith("a.txt:2: byte 0x93")
+
+
+CHINESE = "今天下午我们去图书馆借了几本关于历史的书，回来的路上开始下雨。"
+JAPANESE = "きのうテレビでニュースを見てから、友だちと駅前のレストランへ行きました。"
+KOREAN = "어제 저녁에 친구와 함께 시장에 가서 과일과 채소를 많이 샀습니다."
+RUSSIAN = "Вчера вечером мы долго гуляли по старому городу и пили чай."
+OTHER_SCRIPTS = [
+    (CHINESE, "gb18030"),
+    ("\n".join(f"{character} O" for character in CHINESE), "gb18030"),
+    ("今天下午我們去圖書館借了幾本關於歷史的書，回來的路上開始下雨。", "big5"),
+    (JAPANESE, "shift_jis"),
+    (KOREAN, "euc-kr"),
+    (RUSSIAN, "cp1251"),
+    (RUSSIAN, "koi8-r"),
+]
+
+
+@pytest.mark.parametrize(("text", "encoding"), OTHER_SCRIPTS, ids=[case[1] for case in OTHER_SCRIPTS])
+def test_another_script_is_refused_until_its_encoding_is_stated(text, encoding):
+    data = f"text\n{text}\n".encode(encoding)
+    with pytest.raises(UserError, match=r"a\.txt:\d: byte .* set data\.encoding"):
+        read(data)
+    assert read(data, encoding) == ["text", *text.split("\n")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "«\xa0Étés\xa0»\xa0: l’élève a déjà répété… à côté du théâtre.",
+        "„Größe“ – süße Grüße für Jürgen",
+        "määräämään päättää ——————————",
+        "å£5 ÌÏ ‰Û÷so‰Û÷",
+    ],
+)
+def test_western_text_is_not_taken_for_another_script(line):
+    assert read(f"{line}\n".encode("cp1252") * 100) == [line] * 100
+
+
+def test_utf_8_with_characters_cut_short_is_not_taken_for_another_script():
+    lines = [CHINESE[:end].encode()[:-1] for end in range(3, len(CHINESE))]
+    assert [line[:2] for line in read(b"\n".join(lines))] == [CHINESE[:2]] * len(lines)
+
+
+@pytest.mark.parametrize("fallback", ["cp1252", "utf-16", "gb18030", "utf-8"])
+@pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_fallback_leaves_unicode_alone(saved_as, fallback):
+    assert read(TEXT.encode(saved_as), Fallback(fallback)) == LINES
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [*OTHER_SCRIPTS, ("一\n天\n下", "gb18030"), (JAPANESE, "iso-2022-jp")]
+)
+def test_a_fallback_reads_a_whole_file_though_some_lines_pass_for_utf_8(text, encoding, caplog):
+    assert read(text.encode(encoding), Fallback(encoding)) == text.split("\n")
+    assert not caplog.messages
+
+
+def test_a_fallback_reads_the_lines_that_are_not_utf_8(monkeypatch):
+    data = "мир\nда\n".encode() + "Её дом".encode("cp1251")
+    assert read(data, Fallback("cp1251")) == ["мир", "да", "Её дом"]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+    assert list(read_lines(*find("-"), Fallback("cp1251"))) == ["мир", "да", "Её дом"]
+    with pytest.raises(UserError, match=r"a\.txt:3: byte 0xe4 is not valid utf-8"):
+        read(data, Fallback("utf-8"))
 
 
 def test_a_stated_encoding_is_used(caplog):
@@ -114,20 +189,20 @@ UNREADABLE = [
 )
 def test_what_cannot_be_read_is_refused(name, data, encoding, message, monkeypatch):
     monkeypatch.setattr(reading, "MAX_LINE_LENGTH", 100_000)
-    monkeypatch.setattr(reading, "MAX_UNPACKED_BYTES", 100_000)
+    monkeypatch.setattr(streams, "MAX_UNPACKED_BYTES", 100_000)
     with pytest.raises(UserError, match=message):
         read(data, encoding, name)
 
 
 def test_a_gz_past_the_limit_is_refused_before_its_first_line(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_UNPACKED_BYTES", 2**21)
+    monkeypatch.setattr(streams, "MAX_UNPACKED_BYTES", 2**21)
     Path("a.gz").write_bytes(gzip.compress(b"\n" * 2**22))
     with pytest.raises(UserError, match="unpacks past the limit"):
         next(read_lines(*find("a.gz")))
 
 
 def test_a_large_archive_of_ordinary_text_is_within_the_limit(monkeypatch):
-    monkeypatch.setattr(reading, "MAX_UNPACKED_BYTES", 100)
+    monkeypatch.setattr(streams, "MAX_UNPACKED_BYTES", 100)
     lines = [str(n) for n in range(1000)]
     assert read(gzip.compress("\n".join(lines).encode())) == lines
 
@@ -195,6 +270,13 @@ def test_finding_nothing_suggests_a_name(root):
         find(f"{root}/*.txt")
 
 
+def test_members_with_backslashes_lie_in_folders():
+    Path("a.zip").write_bytes(zipped({"set\\pos\\": "", "set\\pos\\1.txt": "good", "set\\neg\\1.txt": "bad"}))
+    assert [source.name for source in find("a.zip")] == ["a.zip/set/neg/1.txt", "a.zip/set/pos/1.txt"]
+    for pattern in ("a.zip/set/pos", "a.zip/set\\pos\\1.txt"):
+        assert list(read_lines(*find(pattern))) == ["good"]
+
+
 def test_a_name_has_no_final_gz():
     assert Source(Path("a/b.csv.gz")).name == "a/b.csv"
     assert Source(Path("a.zip"), "b/c.tsv.GZ").name == "a.zip/b/c.tsv"
@@ -234,9 +316,26 @@ def test_a_second_run_is_refused_until_the_first_is_killed_inside_a_save(tmp_pat
             pass
         first.kill()
         first.wait()
-    assert len(list(run.iterdir())) == 1
+    assert sorted(path.name.split("-")[-1] for path in run.iterdir()) == ["lock", "partial"]
     with lock_folder(run):
-        assert list(run.iterdir()) == []
+        assert [path.name for path in run.iterdir()] == [".lodtrain-lock"]
+    assert list(run.iterdir()) == []
+
+
+def test_a_new_folder_stays_only_if_something_was_written():
+    with pytest.raises(KeyError), lock_folder("a"):
+        raise KeyError
+    with lock_folder("b"):
+        write_bytes("b/last", b"")
+    assert sorted(map(str, Path().rglob("*"))) == ["b", "b/last"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems have other places")
+def test_the_cache_follows_xdg_cache_home(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for value, folder in (("", ".cache"), ("near", "near"), (str(tmp_path / "far"), "far")):
+        monkeypatch.setenv("XDG_CACHE_HOME", value)
+        assert cache_home() == tmp_path / folder / "lodtrain"
 
 
 def test_a_folder_that_cannot_be_made_is_refused_up_front():

@@ -142,7 +142,7 @@ def _line_of(node: yaml.Node, where: Where) -> Where:
 
 def _read_text(path: Path) -> str:
     lines, size = [], 0
-    for line in read_lines(Source(path)):
+    for line in read_lines(Source(path), any_script=True):  # a comment may be in any encoding
         size += len(line) + 1
         if size > MAX_CHARACTERS:
             raise UserError(f"over the limit of {MAX_CHARACTERS:,} characters. Is this a config?", path)

@@ -18,6 +18,7 @@ from lodtrain.data.readers.groups import gather, structural_columns
 from lodtrain.data.readers.records import from_record
 from lodtrain.data.schema import Collection
 from lodtrain.errors import UserError, Where
+from lodtrain.files import Fallback
 
 
 @final
@@ -48,7 +49,8 @@ class Inputs:
         needed = list(dict.fromkeys(self._columns + structural_columns(options)))
         tagged = [field for field in targets if field.lod_level and not field.options.is_text]
         tags = {field.options.columns(field.name)[0]: field.vocabulary.ids for field in tagged}
-        self._request = Request(options, needed, True, only_input=inputs[0] if bare else None, tags=tags)
+        only_input = inputs[0] if bare else None
+        self._request = Request(options, needed, True, only_input, tags, Fallback(options.encoding))
         self._cuts: dict[str, slice] = {}
         self._steps = 0
         if window := options.window:

@@ -3,39 +3,37 @@
 from __future__ import annotations
 
 import codecs
-import gzip
+import io
 import re
-import sys
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack
-from io import BufferedReader
-from itertools import chain
-from typing import cast
+from contextlib import suppress
+from typing import NamedTuple, TypeAlias, final
 
 from lodtrain.errors import UserError, Where, log
-from lodtrain.files.sources import Source, open_archive
+from lodtrain.files.sources import Source
+from lodtrain.files.streams import open_bytes
 
 MAX_LINE_LENGTH = 2**27  # characters; some language-model corpora are one line of 100 MB
-# Text packs 3 to 20 times. A source that unpacks past both of these limits is refused.
-MAX_UNPACKED_BYTES = 2**26
-MAX_UNPACKED_RATIO = 100
 
-_CHUNK_BYTES = 2**16
-_BYTE_ORDER_MARKS = {  # UTF-32 first, since its mark starts with that of UTF-16
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
+# By a file's first bytes. The mark of UTF-32 starts with that of UTF-16, so it is tried first.
+_WIDE_ENCODINGS = {
+    "utf-32": rb"\xff\xfe\0\0|\0\0\xfe\xff",
+    "utf-16": rb"\xff\xfe|\xfe\xff",
+    "utf-16-le": rb"[^\0]\0[^\0]\0",
+    "utf-16-be": rb"\0[^\0]\0[^\0]",
 }
 
 # A byte that does not decode becomes a lone surrogate, so that it is dealt with once its line is known.
 _BAD_BYTE = re.compile("[\udc00-\udcff]")
+_NOT_UTF8 = re.compile("[\udc00-\udcff]|\x1b[$]")  # ISO 2022 has only ASCII bytes, and shifts by escapes
 _AS_CP1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)}
+# In Big5 and Shift-JIS, a character's second byte may be an ASCII one from @ to ~.
+_CLUSTER = re.compile(r"(?:[^\0-\x7f][@-~]?)++")
+_OTHER_SCRIPT_BYTES = 32
 
 
 def _mark_bad_bytes(error: UnicodeError) -> tuple[str, int]:
+    """Python's own `surrogateescape` marks no byte below 0x80, which may be the bad one in UTF-16."""
     assert isinstance(error, UnicodeDecodeError)
     return "".join(chr(0xDC00 + byte) for byte in error.object[error.start : error.end]), error.end
 
@@ -43,125 +41,120 @@ def _mark_bad_bytes(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error("lodtrain.mark", _mark_bad_bytes)
 
 
-def read_lines(source: Source, encoding: str | None = None) -> Iterator[str]:
+class Fallback(NamedTuple):
+    """An encoding that applies only to text which is not UTF-8, as a model's does to a new input."""
+
+    encoding: str | None
+
+
+Encoding: TypeAlias = str | Fallback | None
+
+
+def read_lines(source: Source, encoding: Encoding = None, *, any_script: bool = False) -> Iterator[str]:
     """Yield each line as it arrives, without its LF or CRLF. No other character ends a line.
 
     With no `encoding`, UTF-16 and UTF-32 are recognised. Anything else is UTF-8, with stray bytes as cp1252.
+    Where those bytes spell another script, the file is refused, unless `any_script` is set.
     """
-    chunks = _read_chunks(source)
-    head = b""
-    while len(head) < 4 and b"\n" not in head and (chunk := next(chunks, b"")):
-        head += chunk
-    codec = encoding or _recognise(head)
-    warned = False
-    for number, line in enumerate(_split(_decode(chain([head], chunks), codec, source), source), 1):
-        if number == 1 and "\0" in line:
-            raise UserError("this is a binary file, not text. Unpack it, or export it as text.", source)
-        if not line.isascii() and (bad := _BAD_BYTE.search(line)):
-            where = Where(str(source), number)
-            problem = f"byte 0x{ord(bad[0]) - 0xDC00:02x} is not valid {codec}"
-            if encoding or codec != "UTF-8":
-                raise UserError(f"{problem}. Is the file damaged, or in another encoding?", where)
-            if not warned:
-                log.warning(f"{where}: {problem}; reading such bytes as cp1252 (data.encoding overrides).")
-                warned = True
-            line = line.translate(_AS_CP1252)
-        # Not only on the first line: files that were joined keep each one's byte order mark.
-        yield line.removeprefix("\ufeff")
+    stated, fallback = (None, encoding.encoding) if isinstance(encoding, Fallback) else (encoding, None)
+    _check_codec(stated or fallback or "utf-8", source)
+    with open_bytes(source) as stream:
+        codec = stated or _wide_encoding(stream.peek(4))
+        if fallback and not codec and _is_mostly_not_utf8(source):
+            codec = fallback
+        strays = _StrayBytes(any_script)
+        for number, line in enumerate(_decoded_lines(stream, codec or "utf-8", source), 1):
+            if number == 1:
+                _check_first_line(line, source)
+            if len(line) > MAX_LINE_LENGTH and line[MAX_LINE_LENGTH] != "\n":
+                message = f"this line is longer than the limit of {MAX_LINE_LENGTH:,} characters. Split it."
+                raise UserError(message, Where(str(source), number))
+            if fallback and not codec and _BAD_BYTE.search(line):
+                line = line.encode(errors="surrogateescape").decode(fallback, "lodtrain.mark")
+            if not line.isascii() and (bad := _BAD_BYTE.search(line)):
+                where = Where(str(source), number)
+                problem = f"byte 0x{ord(bad[0]) - 0xDC00:02x} is not valid {codec or fallback or 'UTF-8'}"
+                if codec or fallback:
+                    raise UserError(f"{problem}. Is the file damaged, or in another encoding?", where)
+                line = strays.as_cp1252(line, problem, where)
+            # Any line may start with a byte order mark, since files that were joined each keep theirs.
+            if line := line.removeprefix("\ufeff"):
+                yield line.removesuffix("\n").removesuffix("\r")
 
 
-def _recognise(head: bytes) -> str:
-    for mark, codec in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return codec
-    zeros = [byte == 0 for byte in head[:4]]
-    if zeros == [False, True, False, True]:
-        return "utf-16-le"
-    return "utf-16-be" if zeros == [True, False, True, False] else "UTF-8"
-
-
-def _decode(chunks: Iterator[bytes], codec: str, source: Source) -> Iterator[str]:
+def _check_codec(codec: str, source: Source) -> None:
     try:
-        "".encode(codec)  # refuses codecs that are not for text, such as base64
-        decoder = codecs.getincrementaldecoder(codec)("lodtrain.mark")
+        "".encode(codec)  # this also refuses the codecs that are not for text, such as base64
     except (LookupError, ValueError):
         raise UserError(f"unknown encoding {codec!r}. Try utf-8, utf-16 or cp1252.", source) from None
+
+
+def _check_first_line(line: str, source: Source) -> None:
+    if "\0" in line:
+        raise UserError("this is a binary file, not text. Unpack it, or export it as text.", source)
+    if not line.endswith("\n") and "\r" in line[:-1]:
+        log.warning(f"{source}: read as one line, since CR alone ends none. Save it with LF or CRLF endings.")
+
+
+def _wide_encoding(head: bytes) -> str | None:
+    return next((name for name, start in _WIDE_ENCODINGS.items() if re.match(start, head)), None)
+
+
+def _is_mostly_not_utf8(source: Source) -> bool:
+    """A short line of GB18030 is often valid UTF-8 by chance, so the whole file decides. A pipe cannot."""
+    if source.is_stdin or not source.path.is_file():
+        return False
+    with open_bytes(source) as stream:
+        lines = _decoded_lines(stream, "utf-8", source)
+        return sum(1 if _NOT_UTF8.search(line) else 0 if line.isascii() else -1 for line in lines) > 0
+
+
+def _decoded_lines(stream: io.BufferedReader, codec: str, source: Source) -> Iterator[str]:
+    text = io.TextIOWrapper(stream, codec, "lodtrain.mark", newline="\n")
     try:
-        yield from map(decoder.decode, chunks)
-        yield decoder.decode(b"", final=True)
+        while line := text.readline(MAX_LINE_LENGTH + 1):
+            yield line
     except UnicodeError as error:
         raise UserError(f"cannot be read as {codec}: {error}.", source) from None
+    finally:
+        with suppress(ValueError):  # the stream is closed already
+            text.detach()  # or standard input would be closed with the wrapper
 
 
-def _split(texts: Iterator[str], source: Source) -> Iterator[str]:
-    pieces: list[str] = []  # of the line that has not ended yet
-    length = count = 0
-    for text in texts:
-        *lines, rest = text.split("\n")
-        if length + len(lines[0] if lines else rest) > MAX_LINE_LENGTH:
-            message = f"this line is longer than the limit of {MAX_LINE_LENGTH:,} characters. Split it."
-            raise UserError(message, Where(str(source), count + 1))
-        if lines:
-            lines[0] = "".join([*pieces, lines[0]])
-            pieces, length = [], 0
-            count += len(lines)
-            for line in lines:
-                yield line.removesuffix("\r")
-        pieces.append(rest)
-        length += len(rest)
-    last = "".join(pieces).removesuffix("\r")
-    if count == 0 and "\r" in last:
-        log.warning(f"{source}: read as one line, since CR alone ends none. Save it with LF or CRLF endings.")
-    if last.removeprefix("\ufeff"):
-        yield last
+@final
+class _StrayBytes:
+    """The bytes of one file that are not UTF-8.
 
+    Western text has one here and there, and repeats the few clusters that it has. Another script has ever new
+    clusters. So a file is refused once the bytes of its distinct clusters clearly outnumber the lone ones.
+    """
 
-def _read_chunks(source: Source) -> Iterator[bytes]:
-    try:
-        with ExitStack() as stack:
-            stream = _open(source, stack)
-            while chunk := stream.read1(_CHUNK_BYTES):  # read1 does not wait for a pipe to fill
-                yield chunk
-    except (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError) as error:
-        raise UserError(f"the archive is damaged or cut short ({error}).", source) from None
-    except OSError as error:
-        raise UserError(f"cannot be read: {error.strerror or error}.", source) from None
+    def __init__(self, any_script: bool) -> None:
+        self._any_script = any_script
+        self._first: tuple[str, Where] | None = None
+        self._clusters: set[str] = set()
+        self._excess = 0
 
+    def as_cp1252(self, line: str, problem: str, where: Where) -> str:
+        if self._first is None:
+            self._first = problem, where
+            log.warning(f"{where}: {problem}; reading such bytes as cp1252 (data.encoding overrides).")
+        for cluster in _CLUSTER.finditer(line):
+            self._count(cluster[0])
+        if self._excess >= _OTHER_SCRIPT_BYTES and not self._any_script:
+            problem, where = self._first
+            raise UserError(
+                f"{problem}, and the text is not cp1252 either. Save the file as UTF-8, or set data.encoding"
+                " to one such as gb18030, big5, shift_jis, euc-kr, cp1251 or koi8-r.",
+                where,
+            )
+        return line.translate(_AS_CP1252)
 
-def _open(source: Source, stack: ExitStack) -> BufferedReader | gzip.GzipFile:
-    if source.is_stdin:
-        return cast(BufferedReader, sys.stdin.buffer)
-    if source.member:
-        stream, packed_size = _open_member(source, stack)
-    else:
-        stream, packed_size = stack.enter_context(source.path.open("rb")), source.path.stat().st_size
-    # By content, since browsers unpack a .gz and keep its name.
-    if not stream.peek(2).startswith(b"\x1f\x8b"):
-        return stream
-    unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream))
-    if stream.seekable():
-        # gzip states no reliable size. A dry run refuses before the caller has filled its memory with lines.
-        while unpacked.read(2**20):
-            _check_unpacked_size(unpacked.tell(), packed_size, source)
-        unpacked.seek(0)
-    return unpacked
-
-
-def _open_member(source: Source, stack: ExitStack) -> tuple[BufferedReader, int]:
-    archive = open_archive(source.path)
-    try:
-        info = archive.getinfo(source.member)
-    except KeyError:
-        raise UserError("the archive has no such member.", source) from None
-    # zipfile bounds its memory only for these two methods.
-    if info.flag_bits & 1 or info.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        raise UserError("has a password, or is packed by a method other than deflate. Unpack it.", source)
-    packed_size = min(info.compress_size, source.path.stat().st_size)
-    _check_unpacked_size(info.file_size, packed_size, source)  # zipfile reads no more than the stated size
-    return cast(BufferedReader, stack.enter_context(archive.open(info))), packed_size
-
-
-def _check_unpacked_size(size: int, packed_size: int, source: Source) -> None:
-    if size > max(MAX_UNPACKED_BYTES, MAX_UNPACKED_RATIO * packed_size):
-        limit = f"{MAX_UNPACKED_BYTES >> 20} MiB and {MAX_UNPACKED_RATIO} times its size"
-        raise UserError(f"unpacks past the limit of {limit}. Unpack it yourself.", source)
+    def _count(self, cluster: str) -> None:
+        strays = "".join(_BAD_BYTE.findall(cluster))
+        valid = sum(not character.isascii() for character in cluster) - len(strays)
+        if len(set(strays)) < 2 or valid >= len(strays):  # the second is UTF-8 with a character cut short
+            self._excess -= len(strays)
+        elif strays not in self._clusters:
+            self._clusters.add(strays)
+            self._excess += len(strays)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from lodtrain.errors import UserError
 
 _PARTIAL = ".lodtrain-partial"
+_LOCK = ".lodtrain-lock"
 
 
 def write_bytes(path: str | Path, data: bytes | Iterable[bytes | memoryview]) -> None:
@@ -45,22 +46,40 @@ def _replace(target: Path, chunks: Iterable[bytes | memoryview]) -> None:
 
 @contextmanager
 def lock_folder(path: str | Path) -> Iterator[None]:
-    """Create a folder if need be, and keep other runs out. A kill frees the lock."""
-    import fcntl
+    """Create a folder if need be, and keep other runs out. A kill frees the lock.
+
+    The lock's file is removed at the end, and so is a new folder in which nothing was written.
+    """
+    from filelock import FileLock, Timeout
 
     folder = Path(path)
+    lock_file = folder / _LOCK
+
+    def check_still_linked(descriptor: int) -> None:
+        # On NFS, filelock cannot tell that a run which has just ended removed the file that it opened.
+        if not (lock_file.exists() and os.path.samestat(os.fstat(descriptor), lock_file.stat())):
+            raise Timeout(str(lock_file))
+
     with ExitStack() as stack:
         try:
+            if not folder.exists():
+                stack.callback(_try_to, folder.rmdir)
             folder.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context(_descriptor(folder)), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            stack.enter_context(FileLock(lock_file, blocking=False, on_acquired=check_still_linked))
+            stack.callback(_try_to, lock_file.unlink)  # this runs first, while the lock is still held
             (folder / _PARTIAL).touch()  # an unwritable folder fails now, not at the first save
             for leftover in folder.glob(f"*{_PARTIAL}"):
                 leftover.unlink()
-        except BlockingIOError:
+        except Timeout:
             raise UserError("another run is using this folder. Wait, or choose another.", path) from None
         except OSError as error:
             raise UserError(f"cannot write to this folder: {error.strerror or error}.", path) from None
         yield
+
+
+def _try_to(remove: Callable[[], None]) -> None:
+    with suppress(OSError):
+        remove()
 
 
 @contextmanager

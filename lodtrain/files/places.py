@@ -6,7 +6,10 @@ from pathlib import Path
 
 def cache_home() -> Path:
     """The folder of all that lodtrain can fetch or make again."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or expand_home("~/.cache"), "lodtrain").absolute()
+    from platformdirs import user_cache_dir
+
+    # platformdirs would pass over an XDG_CACHE_HOME that is a relative path.
+    return Path(os.environ.get("XDG_CACHE_HOME") or user_cache_dir(), "lodtrain").absolute()
 
 
 def expand_home(path: str) -> str:

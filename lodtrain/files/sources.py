@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
-from typing import final
+from typing import NamedTuple, final
 
 from lodtrain.errors import UserError, suggest
 
@@ -60,7 +60,14 @@ def find(pattern: str | Path, where: object = "") -> list[Source]:
     return sorted(found, key=str)
 
 
-def open_archive(path: Path) -> zipfile.ZipFile:
+class Archive(NamedTuple):
+    """An open zip file, and its members by their POSIX paths."""
+
+    file: zipfile.ZipFile
+    members: dict[str, zipfile.ZipInfo]
+
+
+def open_archive(path: Path) -> Archive:
     """An archive that stays open, since reading its index for each member would take quadratic time."""
     status = path.stat()
     try:
@@ -71,8 +78,13 @@ def open_archive(path: Path) -> zipfile.ZipFile:
 
 
 @lru_cache(maxsize=4)
-def _open_archive(path: Path, version: object) -> zipfile.ZipFile:
-    return zipfile.ZipFile(path)
+def _open_archive(path: Path, version: object) -> Archive:
+    file = zipfile.ZipFile(path)
+    return Archive(file, {_with_slashes(member.filename): member for member in file.infolist()})
+
+
+def _with_slashes(name: str) -> str:
+    return name.replace("\\", "/")  # some Windows tools part a member's folders by backslashes
 
 
 def _is_archive(path: Path) -> bool:
@@ -84,7 +96,7 @@ def _is_hidden(name: str) -> bool:
 
 
 def _nearest_existing(path: Path) -> Path:
-    return next((it for it in (path, *path.parents) if it.exists()), Path())
+    return next((place for place in (path, *path.parents) if place.exists()), Path())
 
 
 def _expand(path: Path) -> list[Path]:
@@ -94,7 +106,8 @@ def _expand(path: Path) -> list[Path]:
         return [path]
     # Unlike Path.glob, this skips hidden files.
     names = glob.glob(str(path.relative_to(base)), root_dir=base, recursive=True)  # noqa: PTH207
-    return [base / it for it in names if Path(it).name == path.name or Path(it).name.lower() not in _CLUTTER]
+    found = [base / name for name in names]
+    return [match for match in found if match.name == path.name or match.name.lower() not in _CLUTTER]
 
 
 def _matches(pattern: Path) -> Iterator[Source]:
@@ -120,11 +133,11 @@ def _matches_in_archives(pattern: Path) -> Iterator[Source]:
     for parent in pattern.parents:
         if parent.suffix.lower() == ".zip":
             for archive in filter(_is_archive, _expand(parent)):
-                yield from _members(archive, pattern.relative_to(parent).parts)
+                yield from _members(archive, Path(_with_slashes(str(pattern.relative_to(parent)))).parts)
 
 
 def _members(archive: Path, pattern: Sequence[str]) -> list[Source]:
-    names = [name for name in open_archive(archive).namelist() if not name.endswith("/")]
+    names = [name for name in open_archive(archive).members if not name.endswith("/")]
     for parts in ([glob.escape(part) for part in pattern], pattern):
         if found := [Source(archive, name) for name in names if _fits(Path(name).parts, parts)]:
             return found
@@ -150,7 +163,8 @@ def _why_nothing(path: Path) -> str:
     if _is_archive(base):
         hint = suggest(missing.as_posix(), [source.member for source in _members(base, ())])
     elif base.is_dir():
-        hint = suggest(missing.parts[0], sorted(it.name for it in base.iterdir() if not _is_hidden(it.name)))
+        names = [entry.name for entry in base.iterdir() if not _is_hidden(entry.name)]
+        hint = suggest(missing.parts[0], sorted(names))
     else:
         hint = f"{base} is not a folder."
     return f"no file matches {path}. {hint}"

@@ -1,3 +1,4 @@
+import gzip
 import hashlib
 import io
 import json
@@ -6,7 +7,9 @@ import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 
+import pooch
 import pytest
 
 import lodtrain as lt
@@ -36,10 +39,14 @@ class Handler(BaseHTTPRequestHandler):
             self.send_response(302)
             self.send_header("Location", "/table")
             self.end_headers()
+        elif self.path == "/busy" and len(self.server.asked) < 3:
+            self.send_error(503)
         elif content is None:
             self.send_error(404)
         else:
             self.send_response(200)
+            if self.path.endswith(".gz"):
+                self.send_header("Content-Encoding", "gzip")
             self.send_header("Content-Length", len(TABLE if self.path in ("/cut", "/stalled") else content))
             self.end_headers()
             self.wfile.write(content)
@@ -59,6 +66,7 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def server(cache, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(pooch.core, "time", SimpleNamespace(sleep=lambda seconds: None))
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files = {"/table": TABLE, "/cut": TABLE[:9], "/stalled": TABLE[:9], "/other": b"<html>"}
         server.files["/zip"] = zipped({"set/a.csv": TABLE, "set/b.csv": TABLE, "set/notes": "read me"})
@@ -121,15 +129,30 @@ def test_members_share_one_download(server, cache):
         ("/other", None, "what arrived has SHA-256 " + hashlib.sha256(b"<html>").hexdigest()),
         ("/other", "set/a.csv", "it is not a readable zip archive"),
         ("/zip", "set/notes", "what arrived has SHA-256"),
-        ("/a b", None, "can't contain control characters"),
+        ("x/table", None, "the address is not valid"),
     ],
 )
 def test_a_failure_names_its_cause_and_leaves_no_file(server, cache, monkeypatch, path, member, cause):
     if path == "/stalled":
         monkeypatch.setattr(download, "_TIMEOUT_SECONDS", 0.2)
+        monkeypatch.setattr(download, "_RETRIES", 0)
     with pytest.raises(UserError, match=f"download.a.csv: cannot download http.*{cause}.*data.root"):
         read(options({"a.csv": remote(server, path, member=member)}))
     assert not cache()
+
+
+def test_only_a_failure_that_may_pass_is_tried_again(server):
+    server.files["/busy"] = TABLE
+    assert read(options({"a.csv": remote(server, "/busy")})) == ROWS
+    for path in ("/absent", "/cut"):
+        with pytest.raises(UserError, match="cannot download"):
+            read(options({"b.csv": remote(server, path)}))
+    assert server.asked == ["/busy"] * 3 + ["/absent"] + ["/cut"] * 3
+
+
+def test_a_gz_stays_packed_though_the_server_calls_it_an_encoding(server):
+    server.files["/a.gz"] = packed = gzip.compress(TABLE)
+    assert read(options({"a.csv.gz": remote(server, "/a.gz", packed)})) == ROWS
 
 
 def test_a_misspelled_member_gets_a_hint(server):

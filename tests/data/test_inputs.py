@@ -39,7 +39,15 @@ def test_a_pipe_needs_no_target_and_keeps_empty_texts(configure, monkeypatch, pi
 def test_an_example_is_yielded_before_the_next_line_is_read(configure, monkeypatch, lines):
     inputs, _ = inputs_for(configure(TABLE, REVIEWS), "text")
     waiting = [line.encode() for line in [*lines, "later\n"]]
-    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=SimpleNamespace(read1=lambda _: waiting.pop(0))))
+
+    class Pipe(io.RawIOBase):
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            return io.BytesIO(waiting.pop(0)).readinto(buffer)
+
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(buffer=io.BufferedReader(Pipe())))
     assert next(inputs.read("-"))["text"] == "a"
     assert waiting == [b"later\n"]
 

@@ -114,6 +114,28 @@ def test_loading_lists_every_parameter_that_does_not_fit(churn, tmp_path):
 def test_predicting_imports_nothing_of_training(churn):
     script = (
         "import sys, pathlib, lodtrain; lodtrain.load('run').predict(pathlib.Path('events.csv')); "
-        "print({'lodtrain.training', 'tqdm', 'yaml', 'omegaconf'} & {*sys.modules})"
+        "print({'lodtrain.training', 'tqdm', 'yaml', 'omegaconf', 'pooch', 'filelock', 'platformdirs'}"
+        " & {*sys.modules})"
     )
     assert subprocess.check_output([sys.executable, "-c", script], cwd=churn, text=True) == "set()\n"
+
+
+def test_a_new_file_may_be_utf_8_though_train_was_not(tmp_path):
+    table = "text,label\n" + "café,a\nnaïve,b\n" * 8
+    old, new = tmp_path / "old.csv", tmp_path / "new.csv"
+    old.write_text(table, "cp1252")
+    new.write_text(table, "utf-8")
+    fields = {"text": {"type": "tokens"}, "label": {"type": "label"}}
+    config = {
+        "data": {"train": str(old), "encoding": "cp1252", "fields": fields},
+        "model": {
+            "words": {"type": "embedding", "input": "text", "size": 4},
+            "pooled": {"type": "sequence_pool", "pool_type": "max"},
+            "out": {"type": "classifier", "target": "label"},
+        },
+        "train": {"epochs": 1},
+    }
+    lt.train(config, output=tmp_path / "run")
+    model = lt.load(tmp_path / "run")
+    assert model.predict(old) == model.predict(new) == model.predict(["café", "naïve"] * 8)
+    assert model.evaluate(old) == model.evaluate(new)

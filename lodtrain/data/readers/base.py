@@ -13,7 +13,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, final
 from lodtrain.data.example import Column, Example
 from lodtrain.data.options import FORMATS, DataOptions
 from lodtrain.errors import UserError, Where
-from lodtrain.files import Source, read_lines
+from lodtrain.files import Encoding, Source, read_lines
 
 Lines: TypeAlias = Iterator[tuple[Where, str]]
 
@@ -25,6 +25,7 @@ class Request(NamedTuple):
 
     When `predicting`, a blank line is an empty text. `only_input` is then the model's one input column,
     if it has just one and a bare line can stand for it. `tags` are the classes of each column that it tags.
+    `encoding` takes the place of `options.encoding`, for a file that the config does not name.
     """
 
     options: DataOptions
@@ -32,6 +33,7 @@ class Request(NamedTuple):
     predicting: bool = False
     only_input: Column | None = None
     tags: Mapping[Column, Collection[str]] = MappingProxyType({})
+    encoding: Encoding = None
 
 
 @final
@@ -41,7 +43,7 @@ class File:
     A pipe cannot be opened twice, so the lines that were looked at are kept for reading.
     """
 
-    def __init__(self, source: Source, encoding: str | None = None, together: Sequence[Source] = ()) -> None:
+    def __init__(self, source: Source, encoding: Encoding = None, together: Sequence[Source] = ()) -> None:
         self.source = source
         self.encoding = encoding
         self.together = together or [source]  # the sources that are read side by side

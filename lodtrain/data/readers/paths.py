@@ -42,7 +42,7 @@ def _read_files(paths: Sequence[Path], request: Request, where: Where | str) -> 
     in_file = request._replace(columns=[column for column in request.columns if not in_path.matches(column)])
     for path in paths:
         for sources in _arranger(options).parts(find(path, where)):
-            file = File(sources[0], options.encoding, sources)
+            file = File(sources[0], request.encoding or options.encoding, sources)
             examples = reader_for(file, in_file).read(file, in_file)
             if pattern is not None and (not request.predicting or in_file.columns != request.columns):
                 examples = _with_path_columns(examples, pattern, file.source, options.root)

@@ -21,6 +21,7 @@ from lodtrain.data.storage.cache import cached, uncached
 from lodtrain.data.storage.download import provide_files
 from lodtrain.data.vocabulary import BOUNDARY
 from lodtrain.errors import UserError, Where, log
+from lodtrain.files import Encoding, Fallback
 from lodtrain.lod import Level, tensor
 
 
@@ -83,18 +84,25 @@ def _encode_split(options: DataOptions, fields: Mapping[str, Field], seed: int, 
 
 def load_file(options: DataOptions, fields: Mapping[str, Field], path: str | Path) -> Dataset:
     """A path or glob, relative to the current folder, under fields that are already fitted."""
-    return _encode(_read([Path(path)], options, fields, Where()), options, fields, str(path), Where())
+    table = _read([Path(path)], options, fields, Where(), Fallback(options.encoding))
+    return _encode(table, options, fields, str(path), Where())
 
 
 def _read_split(options: DataOptions, name: str, fields: Mapping[str, Field]) -> Table:
     return _read(locate(options, getattr(options, name)), options, fields, options.where(name))
 
 
-def _read(paths: Sequence[Path], options: DataOptions, fields: Mapping[str, Field], where: Where) -> Table:
+def _read(
+    paths: Sequence[Path],
+    options: DataOptions,
+    fields: Mapping[str, Field],
+    where: Where,
+    encoding: Encoding = None,
+) -> Table:
     columns: list[Column] = [
         column for name, field in options.fields.items() for column in field.columns(name)
     ]
-    request = Request(options, list(dict.fromkeys(columns + structural_columns(options))))
+    request = Request(options, list(dict.fromkeys(columns + structural_columns(options))), encoding=encoding)
     collection = Collection(options.fields, options.decimal, fields)
     for example in gather(read_files(paths, request, where), options, list(dict.fromkeys(columns))):
         collection.add(example)

@@ -32,7 +32,7 @@ from lodtrain.files.places import cache_home
 from lodtrain.lod import Array, Level, tensor
 
 SMALLEST_BYTES = 2**23  # less is read in about a second
-_FORMAT = 1  # raise this when the same files and settings would give other arrays
+_FORMAT = 2  # raise this when the same files and settings would give other arrays
 _UNUSED_SECONDS = 30 * 24 * 3600
 _SETTLED_SECONDS = 2  # the coarsest file times; a file changed more lately may change again unnoticed
 _INDEX = "index.json"
@@ -43,11 +43,11 @@ Datasets = dict[str, Dataset]
 def cached(options: DataOptions, seed: int, encode: Callable[[], Datasets]) -> Datasets:
     """What `encode` gives for these options and seed. It is called unless the cache has that."""
     sources = {
-        name: [it for path in locate(options, paths) for it in find(path, options.where(name))]
+        name: [source for path in locate(options, paths) for source in find(path, options.where(name))]
         for name in SPLITS
         if isinstance(paths := getattr(options, name), str | list)
     }
-    files = list(dict.fromkeys(it.path for found in sources.values() for it in found))
+    files = list(dict.fromkeys(source.path for found in sources.values() for source in found))
     stamps = _stamps(files)
     if stamps is None or sum(size for size, *_ in stamps) < SMALLEST_BYTES:
         return encode()
@@ -84,20 +84,20 @@ def _digest(data: object) -> str:
 def _stamps(files: list[Path]) -> list[tuple[int, ...]] | None:
     """What changes whenever a file does. None if one is a pipe, or is left for the reader to complain of."""
     try:
-        found = [it.stat() for it in files]
+        found = [path.stat() for path in files]
     except OSError:
         return None
-    if not all(stat.S_ISREG(it.st_mode) for it in found):
+    if not all(stat.S_ISREG(status.st_mode) for status in found):
         return None
-    return [(it.st_size, it.st_ino, it.st_mtime_ns, it.st_ctime_ns) for it in found]
+    return [(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns) for status in found]
 
 
 def _content(files: list[Path], stamps: list[tuple[int, ...]], folder: Path) -> str:
     """A digest of the files' bytes, remembered for as long as they stay untouched."""
-    note = folder / f"{_digest([[str(it.absolute()) for it in files], stamps])}.content"
+    note = folder / f"{_digest([[str(path.absolute()) for path in files], stamps])}.content"
     with suppress(OSError, ValueError):
         return note.read_text()
-    is_settled = time.time() - max(it[-1] for it in stamps) / 1e9 > _SETTLED_SECONDS
+    is_settled = time.time() - max(stamp[-1] for stamp in stamps) / 1e9 > _SETTLED_SECONDS
     digests = []
     for path in files:
         try:
@@ -122,7 +122,7 @@ def _settings(options: DataOptions, seed: int, sources: Mapping[str, list[Source
 
     return [
         _FORMAT,
-        [it.version for it in metadata.distributions(name="lodtrain")][:1],
+        [package.version for package in metadata.distributions(name="lodtrain")][:1],
         {key: value for key, value in dump(options).items() if key not in ("root", "download")},
         seed if isinstance(options.valid, float) or isinstance(options.test, float) else None,
         {split: list(map(name, found)) for split, found in sources.items()},
@@ -131,14 +131,16 @@ def _settings(options: DataOptions, seed: int, sources: Mapping[str, list[Source
 
 @contextmanager
 def _lock(path: Path) -> Iterator[None]:
-    import fcntl
+    from filelock import FileLock, Timeout
 
-    with path.open("w") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.info("Waiting for another run, which is encoding the same data.")
-            fcntl.flock(file, fcntl.LOCK_EX)
+    lock = FileLock(path)
+    try:
+        held = lock.acquire(blocking=False)
+    except Timeout:
+        log.info("Waiting for another run, which is encoding the same data.")
+        held = lock.acquire()
+    with held:
+        path.touch()  # so that `_forget_unused` does not remove an old lock file that is in use
         yield
 
 
@@ -146,7 +148,10 @@ def _forget_unused(folder: Path) -> None:
     for path in folder.iterdir():
         with suppress(OSError):
             if time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
-                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
 
 
 def _build(
@@ -165,7 +170,7 @@ def _build(
             return datasets
         index = {
             "fields": store_fields(datasets["train"].fields),
-            "splits": {name: _store(partial, name, it) for name, it in datasets.items()},
+            "splits": {name: _store(partial, name, dataset) for name, dataset in datasets.items()},
             "notices": notices,
         }
         with _durable(partial / _INDEX) as file:
@@ -209,14 +214,14 @@ def _store(folder: Path, split: str, dataset: Dataset) -> dict[str, Any]:
             with _durable(folder / names[id(array)]) as file:
                 header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
                 np.lib.format.write_array_header_1_0(file, header)
-                file.writelines(it.tobytes() for it in blocks(array))
+                file.writelines(block.tobytes() for block in blocks(array))
         return names[id(array)]
 
     tensors, windows = dataset.contents
     return {
         "tensors": {
-            name: [save(it.rows), *(save(level.offsets) for level in it.levels)]
-            for name, it in tensors.items()
+            name: [save(column.rows), *(save(level.offsets) for level in column.levels)]
+            for name, column in tensors.items()
         },
         "windows": windows and [save(windows.owners), save(windows.starts), windows.length],
         "unseen": dict(dataset.unseen),
@@ -240,7 +245,7 @@ def _load(entry: Path, options: DataOptions) -> Datasets | None:
 
 def _restore(entry: Path, index: Mapping[str, Any], options: DataOptions) -> Datasets:
     fields = restore_fields(options, index["fields"])
-    return {name: _mapped(entry, it, fields, options.stream) for name, it in index["splits"].items()}
+    return {name: _mapped(entry, split, fields, options.stream) for name, split in index["splits"].items()}
 
 
 def _mapped(entry: Path, stored: Mapping[str, Any], fields: Mapping[str, Field], stream: bool) -> Dataset:
@@ -248,7 +253,7 @@ def _mapped(entry: Path, stored: Mapping[str, Any], fields: Mapping[str, Field],
         return np.asarray(np.load(entry / name, mmap_mode="r"))
 
     tensors = {
-        name: tensor(load(rows), tuple(Level(load(it)) for it in levels))
+        name: tensor(load(rows), tuple(Level(load(offsets)) for offsets in levels))
         for name, (rows, *levels) in stored["tensors"].items()
     }
     cuts = stored["windows"]

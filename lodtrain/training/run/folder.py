@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, final
 
@@ -35,15 +35,9 @@ class RunFolder:
     @contextmanager
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
         """Keep other runs out, and refuse to write over anything that was not asked for."""
-        is_new = not self.path.exists()
         with lock_folder(self.path):
-            try:
-                self._check(resume, overwrite)
-                yield
-            finally:
-                if is_new:
-                    with suppress(OSError):
-                        self.path.rmdir()  # only succeeds if the run failed before it wrote anything
+            self._check(resume, overwrite)
+            yield
 
     def _check(self, resume: bool, overwrite: bool) -> None:
         if self._config.exists() and not self._config.read_bytes().startswith(_CONFIG_MARK):

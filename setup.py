@@ -15,6 +15,9 @@ LAST_FLAGS = os.environ.get("LODTRAIN_CFLAGS", "").split()  # unlike CFLAGS, the
 BUILDS = {"portable": []}
 if platform.machine() == "x86_64" and "universal" not in sysconfig.get_platform():
     BUILDS |= {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512f", "-mfma"]}
+# One wheel serves every Python from 3.11 on, but for the free-threaded ones, which have no limited API.
+IS_LIMITED = not sysconfig.get_config_var("Py_GIL_DISABLED")
+API_MACROS = [("Py_LIMITED_API", "0x030B0000")] if IS_LIMITED else []
 
 
 class BuildEachWidth(build_ext):
@@ -27,17 +30,17 @@ class BuildEachWidth(build_ext):
 
 setup(
     cmdclass={"build_ext": BuildEachWidth},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if IS_LIMITED else {},
     ext_modules=[
         Extension(
             f"lodtrain.backends._{name}",
             sources=[str(SOURCES / "module.c")],
             depends=sorted(map(str, SOURCES.iterdir())),
-            define_macros=[("MODULE", f"_{name}"), ("Py_LIMITED_API", "0x030B0000")],
+            define_macros=[("MODULE", f"_{name}"), *API_MACROS],
             extra_compile_args=FLAGS + flags + LAST_FLAGS,
             extra_link_args=["-pthread", *LAST_FLAGS],
             libraries=["m"],
-            py_limited_api=True,
+            py_limited_api=IS_LIMITED,
             optional=True,
         )
         for name, flags in BUILDS.items()

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from itertools import count
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, final
 
 import numpy as np
@@ -17,8 +17,8 @@ from lodtrain.lod import Array
 Operand: TypeAlias = str | float | Sequence[int] | Array
 
 
-class Inexpressible(Exception):
-    """An op has no ONNX form. The message completes "cannot be exported, since ..."."""
+class NoOnnxForm(Exception):
+    """An op has no ONNX form. The message completes "this layer cannot be exported: ..."."""
 
 
 class Padded(NamedTuple):
@@ -37,6 +37,7 @@ class Padded(NamedTuple):
         return len(self.lengths)
 
     def holding(self, name: str) -> Padded:
+        """Another value with the same lengths."""
         return Padded(name, self.lengths)
 
 
@@ -52,32 +53,33 @@ class Graph:
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []
-        self._numbers: count[int] = outer._numbers if outer else count()
-        self._read: set[str] = outer._read if outer else set()
+        self._numbers: Iterator[int] = outer._numbers if outer else itertools.count()
+        self._read: set[str] = outer._read if outer else set()  # a constant that no node reads is left out
         self._is_body = outer is not None
-        self._made: dict[str, list[str]] = {}
+        self._known_nodes: dict[str, list[str]] = {}
 
     def __call__(self, op: str, *inputs: Operand, **attributes: Any) -> str:
-        return self.several(1, op, *inputs, **attributes)[0]
+        return self.outputs_of(1, op, *inputs, **attributes)[0]
 
-    def several(self, outputs: int, op: str, *inputs: Operand, **attributes: Any) -> list[str]:
+    def outputs_of(self, count: int, op: str, *inputs: Operand, **attributes: Any) -> list[str]:
+        """Add a node with so many outputs. An equal node is reused, so that a mask is computed once."""
         names = list(map(self._named, inputs))
-        key = repr((op, names, attributes))  # so that a mask or a shape is computed once
-        if key not in self._made:
-            self._made[key] = [self.fresh_name(op) for _ in range(outputs)]
-            self._add(op, names, self._made[key], attributes)
-        return self._made[key]
+        key = repr((op, names, attributes))
+        if key not in self._known_nodes:
+            self._known_nodes[key] = [self.fresh_name(op) for _ in range(count)]
+            self._add(op, names, self._known_nodes[key], attributes)
+        return self._known_nodes[key]
 
     def fresh_name(self, kind: str) -> str:
         return f"{kind}@{next(self._numbers)}"
 
     def input(self, name: str, dtype: str, shape: Sequence[int | str] | None = None) -> str:
-        self.inputs.append(_described(name, dtype, shape))
+        self.inputs.append(_value_info(name, dtype, shape))
         return name
 
     def output(self, name: str, value: Operand, dtype: str, shape: Sequence[int | str] | None = None) -> None:
         self._add("Identity", [self._named(value)], [name], {})
-        self.outputs.append(_described(name, dtype, shape))
+        self.outputs.append(_value_info(name, dtype, shape))
 
     def finish(self, name: str) -> onnx.GraphProto:
         constants = {} if self._is_body else self.constants
@@ -108,7 +110,7 @@ class Graph:
         """x with `fill` in the padding of its innermost sequences."""
         return self("Where", self.mask(x), x.name, fill) if x.depth else x.name
 
-    def deepened(self, x: Padded, depth: int) -> str:
+    def unsqueezed(self, x: Padded, depth: int) -> str:
         """x with time axes of size 1, so that it broadcasts against a finer value."""
         return self("Unsqueeze", x.name, range(x.depth + 1, depth + 1)) if x.depth < depth else x.name
 
@@ -116,7 +118,7 @@ class Graph:
         """A row of `value` for each entry along the first axis of `batch`."""
         return self("Expand", value, self("Concat", self("Shape", batch, end=1), [width], axis=0))
 
-    def columns(self, name: str, start: int, end: int, axis: int = -1) -> str:
+    def sliced(self, name: str, start: int, end: int, axis: int) -> str:
         return self("Slice", name, [start], [end], [axis])
 
     def _add(self, op: str, inputs: list[str], outputs: list[str], attributes: dict[str, Any]) -> None:
@@ -128,14 +130,15 @@ class Graph:
             return value
         array = np.asarray(value)
         array = array.astype(np.float32 if array.dtype.kind == "f" else np.int64)
+        # A small constant is named by its value, so that equal ones are stored once.
         name = f"@{array.tolist()}" if 0 < array.size <= 8 else self.fresh_name("constant")
         self.constants[name] = array
         return name
 
 
-def standing_for(variable: Variable, value: Padded) -> Padded:
+def with_width_of(variable: Variable, value: Padded) -> Padded:
     return value._replace(width=0 if variable.dtype == "int64" else variable.width)
 
 
-def _described(name: str, dtype: str, shape: Sequence[int | str] | None) -> onnx.ValueInfoProto:
+def _value_info(name: str, dtype: str, shape: Sequence[int | str] | None) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)

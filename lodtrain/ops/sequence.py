@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lodtrain.graph import Context, Op, Reach, Result, Spec, Variable
-from lodtrain.lod import Array, Level, LoDTensor, tensor
+from lodtrain.lod import Array, Indices, Level, LoDTensor, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.expand import select_rows
 from lodtrain.ops.pool import repeat_rows, sequence_sums
@@ -81,6 +81,11 @@ class SequenceWindows(Op):
             return f"sees later rows (padding_start: {1 - self.size} sees none)"
         return "keeps no rows of the chunk before"
 
+    @property
+    def offsets(self) -> Indices:
+        """From a row to each row of its window."""
+        return np.arange(self.start, self.start + self.size)
+
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_conv", x)
         return [Spec((-1, self.size * x.width), checks.matrices("sequence_conv", x), x.lod_level)]
@@ -88,7 +93,7 @@ class SequenceWindows(Op):
     def forward(self, context: Context, x: LoDTensor) -> Result:
         backend, source, width = context.backend, checks.innermost("sequence_conv", x), x.shape[1]
         level = source if self.stride == 1 else Level.from_lengths(-(-source.lengths // self.stride))
-        positions = level.positions[:, None] * self.stride + np.arange(self.start, self.start + self.size)
+        positions = level.positions[:, None] * self.stride + self.offsets
         inside = (positions >= 0) & (positions < source.lengths[level.owners, None])
         # Places outside a sequence read a row of zeros that is put after the last.
         rows = np.where(inside, source.offsets[level.owners, None] + positions, source.total)

@@ -1,5 +1,6 @@
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from lodtrain.data import load_splits, store_fields
 from lodtrain.model import ModelConfig, Network
 from lodtrain.ops.rnn import Lstm
 from tests.tasks import write_jsonl
+from tests.test_docs import DOCS, blocks
 
 onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
@@ -176,6 +178,16 @@ class Deployed:
         names = [it.name for it in self.session.get_outputs()]
         return dict(zip(names, self.session.run(names, feed), strict=True))
 
+    def check_empty_axes(self):
+        for batch, steps in ((0, 0), (0, 3), (2, 0)):
+            feed = {}
+            for given in self.session.get_inputs():
+                shape = [batch, *(steps if isinstance(size, str) else size for size in given.shape[1:])]
+                feed[given.name] = np.zeros(shape, np.int64 if "int64" in given.type else np.float32)
+            results = self.run(feed)
+            results.pop("out.transitions", None)
+            assert {len(result) for result in results.values()} == {batch}
+
 
 def pad(sequences, fill=0):
     lengths = np.array(list(map(len, sequences)))
@@ -190,6 +202,7 @@ def test_it_equals_the_engine_alone_and_in_batches(name, call):
     model = save(FIELDS + MODELS[name])
     assert "agrees with the engine" in call("export", "m.safetensors", "--output", "m.onnx")
     deployed = Deployed()
+    deployed.check_empty_axes()
     for rows in (EXAMPLES, EXAMPLES[:1], EXAMPLES[4:5]):
         results = deployed.run(deployed.feed(rows))
         if "out.values" in results:
@@ -222,11 +235,15 @@ def test_a_classifier_carries_its_labels_and_uses_onnx_own_lstm(call):
     assert [it.op_type for it in onnx.load("m.onnx").graph.node].count("LSTM") == 3
 
 
-def test_viterbi_over_a_crf_outputs_gives_its_tags(call):
-    model = save(FIELDS + MODELS["letters"], {"out": {"scheme": "BIO"}})
-    call("export", "m.safetensors", "--output", "m.onnx")
+@pytest.mark.parametrize("options", [[], ["--state"]])
+def test_viterbi_over_a_crf_outputs_gives_its_tags(options, call):
+    layers = "  rnn: {type: basic_gru, hidden_size: 3}\n  out: {type: crf, target: tags}"
+    model = save(FIELDS + layers, {"out": {"scheme": "BIO"}})
+    call("export", "m.safetensors", "--output", "m.onnx", *options)
     deployed = Deployed()
-    results, labels = deployed.run(deployed.feed(EXAMPLES)), deployed.metadata["heads"]["out"]["labels"]
+    state = {"rnn.state_0": np.zeros((len(EXAMPLES), 3), np.float32)} if options else {}
+    results = deployed.run(deployed.feed(EXAMPLES) | state)
+    labels = deployed.metadata["heads"]["out"]["labels"]
     start, end, *steps = results["out.transitions"]
     assert start[labels.index("I-X")] == -np.inf
     for rows, length, record in zip(
@@ -252,6 +269,7 @@ def test_a_language_model_reads_whole_or_token_by_token(stream, call):
     model = save(f"{data}\nmodel:\n  embed: {{type: embedding, size: 5}}{MODELS['language model']}")
     call("export", "m.safetensors", "--output", "m.onnx")
     deployed = Deployed()
+    deployed.check_empty_axes()
     feed = deployed.feed([{"text": "</s> cab b d"}])
     whole = deployed.run(feed)["out.scores"][0]
     logs = whole - np.log(np.exp(whole).sum(axis=1, keepdims=True))
@@ -260,6 +278,7 @@ def test_a_language_model_reads_whole_or_token_by_token(stream, call):
 
     call("export", "m.safetensors", "--output", "m.onnx", "--state")
     deployed = Deployed()
+    deployed.check_empty_axes()
     state = {it.name: np.zeros((1, it.shape[1]), np.float32) for it in deployed.session.get_inputs()[2:]}
     assert list(state) == ["rnn.state_0", "rnn.state_1", "cell.state_0"]
     for token, row in zip(feed["text"][0], whole, strict=True):
@@ -275,6 +294,7 @@ def test_a_learned_first_state_applies_only_to_a_fresh_chunk(call):
     )
     call("export", "m.safetensors", "--output", "m.onnx", "--state")
     deployed, state, rows = Deployed(), np.zeros((1, 3), np.float32), []
+    deployed.check_empty_axes()
     for text in ("ab d", "", "cab b"):
         feed = deployed.feed([{"text": text, "age": 31}]) | {
             "rnn.state_0": state,
@@ -303,6 +323,8 @@ model:
     call("export", "m.safetensors", "--output", "m.onnx")
     values = Deployed().run({"load": [[[it["load"]] for it in rows[:4]]], "load.lengths": [4]})["out.values"]
     assert values.shape == (1, 3, 1)
+    assert Deployed().metadata["inputs"]["load"]["steps"] == 4
+    Deployed().check_empty_axes()
     np.testing.assert_allclose(values[0, :, 0], model.predict(rows[:4])[0]["out"]["values"], atol=1e-4)
 
 
@@ -344,3 +366,117 @@ def test_a_wrong_translation_is_caught_and_not_written(call, monkeypatch):
     )
     assert "out.scores differs by" in call("export", "m.safetensors", "--output", "m.onnx", status=1)
     assert not Path("m.onnx").exists()
+
+
+def test_an_output_with_an_example_too_many_is_caught(call, monkeypatch):
+    from lodtrain.interop.onnx.translation import Translation
+
+    save(FIELDS + TAGGER)
+    monkeypatch.setattr(Translation, "_given_examples", lambda self, name: name)
+    assert "at lengths []" in call("export", "m.safetensors", "--output", "m.onnx", status=1)
+
+
+def test_a_crash_of_onnx_runtime_is_reported(call, monkeypatch):
+    save(FIELDS + TAGGER)
+    Path("onnxruntime.py").write_text("import os\nos.kill(os.getpid(), 9)")
+    monkeypatch.setenv("PYTHONPATH", str(Path.cwd()))
+    assert "ONNX Runtime cannot run the model" in call(
+        "export", "m.safetensors", "--output", "m.onnx", status=1
+    )
+    assert not Path("m.onnx").exists()
+
+
+def test_the_metadata_fills_gaps_as_the_engine_does(call):
+    rules = {
+        "a": "{type: number, column: [x, y], missing: mean}",
+        "b": "{type: number, column: [x, y], missing: mean, transform: asinh}",
+        "c": "{type: number, column: [x, y], missing: zero}",
+        "d": "{type: series, column: s, missing: mean, scale: example}",
+        "e": "{type: series, column: s, missing: previous, transform: asinh}",
+        "f": "{type: series, column: s, missing: zero, scale: none}",
+    }
+    model = save(
+        f"""
+data:
+  train: train.jsonl
+  valid: null
+  fields: {{{", ".join(f"{name}: {rule}" for name, rule in rules.items())}, topic: {{type: label}}}}
+model:
+  pool: {{type: sequence_pool, input: [d, e, f], pool_type: first}}
+  rnn: {{type: basic_gru, input: [d, e, f], hidden_size: 3}}
+  out: {{type: classifier, input: [a, b, c, pool, rnn.last], target: topic}}""",
+        rows=[{"x": 3**n, "y": -n, "s": [n, 9, n * n], "topic": "pq"[n % 2]} for n in range(6)],
+    )
+    call("export", "m.safetensors", "--output", "m.onnx")
+    deployed, feed = Deployed(), {}
+    assert deployed.metadata["inputs"]["a"]["fill"] == pytest.approx([364 / 6, -2.5])
+    for name, field in deployed.metadata["inputs"].items():
+        if field["type"] == "number":
+            feed[name] = np.float32([field["fill"]])
+        else:
+            [fill] = field["fill"]
+            steps = [fill, 4, 4 if field["missing"] == "previous" else fill, 1]
+            feed[name], feed[f"{name}.lengths"] = np.float32(steps).reshape(1, 4, 1), [4]
+    [record] = model.predict([{"x": None, "y": None, "s": [None, 4, None, 1]}], layer="out")
+    np.testing.assert_allclose(deployed.run(feed)["out.scores"].ravel(), np.ravel(record["out"]), atol=1e-5)
+
+
+def test_columns_that_float32_cannot_hold_get_a_warning(call):
+    save(
+        """
+data:
+  train: train.jsonl
+  valid: null
+  fields:
+    year: {type: number}
+    raw: {type: number, column: start, scale: none}
+    pair: {type: number, column: [year, start]}
+    ticks: {type: series, scale: example}
+    end: {type: number}
+model:
+  pool: {type: sequence_pool, input: ticks, pool_type: max}
+  out: {type: regressor, input: [year, pair, pool], target: end}
+  second: {type: regressor, input: raw, target: year}""",
+        rows=[
+            {"year": 2000 + n, "start": 1.7e9 + n, "ticks": [1e8, 1e8 + n], "end": -1e9 + n} for n in range(9)
+        ],
+    )
+    printed = call("export", "m.safetensors", "--output", "m.onnx")
+    warned = re.findall(r"data.fields.(\w+): .* float32, which rounds values near (\S+)", printed)
+    assert warned == [("pair", "1.7e+09"), ("ticks", "1e+08"), ("end", "-1e+09")]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lower": True, "min_count": 2},
+        {"normalize": "nfd", "split": "chars", "max_size": 9},
+        {"split": "lines"},
+        {"split": ["words", "chars"], "lower": True},
+        {"split": ["lines", "words", "chars"]},
+    ],
+    ids=str,
+)
+def test_the_manuals_example_gives_the_models_answers(options, call):
+    texts = ["Caf\u00e9 GOOD", "cafe\u0301 good", " Bad\tfilm \r\n\n\u0130 x", "10\u00a0000 bad\rbad", ""]
+    levels = np.size(options.get("split", "words"))
+    pools = [f"\n  pool{level}: {{type: sequence_pool, pool_type: sqrt}}" for level in range(levels)]
+    model = save(
+        f"""
+data:
+  train: train.jsonl
+  valid: null
+  fields: {json.dumps({"text": {"type": "tokens", **options}, "topic": {"type": "label"}})}
+model:
+  embed: {{type: embedding, size: 5}}{"".join(pools)}
+  out: {{type: classifier, target: topic}}""",
+        rows=[{"text": text, "topic": "xy"[n % 2]} for n, text in enumerate(texts)],
+    )
+    call("export", "m.safetensors", "--output", "reviews.onnx")
+    [example], names = blocks(DOCS / "interop.md", "python"), {}
+    exec(example, names)
+    for batch in ([*texts, "New words"], [""]):
+        [probabilities] = names["session"].run(["out.probabilities"], names["encode"](batch))
+        records = [record["out"] for record in model.predict([{"text": text} for text in batch])]
+        assert probabilities.max(axis=1) == pytest.approx([out["probability"] for out in records], abs=1e-5)
+        assert ["xy"[best] for best in probabilities.argmax(axis=1)] == [out["label"] for out in records]

@@ -167,7 +167,11 @@ class Field(ABC):
 
     def export_metadata(self) -> dict[str, Any]:
         """What a caller needs to make that input."""
-        return dump(self.options) | {"vocabulary": self.vocabulary.entries or None}
+        return dump(self.options) | {"vocabulary": self.vocabulary.entries or None, "steps": self.steps}
+
+    def export_warnings(self) -> list[str]:
+        """Why an exported graph's input or output cannot hold this field's values."""
+        return []
 
     @abstractmethod
     def sample(

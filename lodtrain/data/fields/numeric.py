@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from lodtrain.graph.onnx import Graph, Padded
 
 _LARGEST_ASINH = float(np.arcsinh(LARGEST))
+_HARMLESS_ROUNDING = 1e-3  # in standard deviations
 
 
 class Moments(NamedTuple):
@@ -55,6 +56,9 @@ class NumericOptions(FieldOptions):
 
     def transformed(self, rows: Array) -> Array:
         return np.arcsinh(rows) if self.transform else rows
+
+    def untransformed(self, rows: Array) -> Array:
+        return np.sinh(np.clip(rows, -_LARGEST_ASINH, _LARGEST_ASINH)) if self.transform else rows
 
     def fit(self, name: str, train: Sequence[Raw]) -> Moments:
         def parts() -> Iterator[Array]:
@@ -169,14 +173,19 @@ class NumericField(Field):
         return scaled.clip(-LARGEST, LARGEST)
 
     def _filled(self, rows: Array, levels: Levels) -> Array:
-        return np.where(np.isnan(rows), 0.0 if self.options.missing == "zero" else self.fitted.mean, rows)
+        return np.where(np.isnan(rows), self._fill, rows)
+
+    @property
+    def _fill(self) -> Array:
+        """Each channel's value for a gap, after the transform."""
+        return np.zeros(self.width) if self.options.missing == "zero" else self.fitted.mean
 
     def unscale(self, rows: Array) -> Array:
         """Rows of shape (..., width) in the column's own units, as float64."""
         rows = np.asarray(rows, np.float64)
         if self.options.scale == "train":
             rows = rows * self.fitted.std + self.fitted.mean
-        return np.sinh(np.clip(rows, -_LARGEST_ASINH, _LARGEST_ASINH)) if self.options.transform else rows
+        return self.options.untransformed(rows)
 
     def numbers(self, rows: Array) -> list[Any]:
         """Each row in the column's own units: a number, or a list if the field is wider than one."""
@@ -195,6 +204,22 @@ class NumericField(Field):
             name = graph("Div", graph("Sub", graph("Sub", name, rounded), mean - rounded), std)
         return x.holding(name)
 
+    def export_metadata(self) -> dict[str, Any]:
+        return super().export_metadata() | {"fill": self.options.untransformed(self._fill).tolist()}
+
+    def export_warnings(self) -> list[str]:
+        if self.options.scale == "none":  # the engine rounds such values in the same way
+            return []
+        mean, std = self.fitted
+        rounding = np.spacing(np.abs(mean).astype(np.float32)) / 2 / std
+        typical = self.options.untransformed(mean)
+        return [
+            f"{self.options.where()}: an exported model takes and gives float32, which rounds values near "
+            f"{typical[channel]:.7g} by up to {rounding[channel]:.2g} times their spread, so its answers "
+            "can differ from predict's. Subtract a constant from the column, and train again."
+            for channel in np.flatnonzero(rounding > _HARMLESS_ROUNDING)
+        ]
+
     def export_unscale(self, graph: Graph, name: str) -> str:
         """`unscale`, in an exported graph."""
         if self.options.scale == "train":
@@ -207,6 +232,6 @@ class NumericField(Field):
         self, count: int, levels: Levels, generator: np.random.Generator
     ) -> tuple[LoDTensor, LoDTensor]:
         rows = generator.normal(*self.fitted, (count, self.width))
-        given = (np.sinh(rows) if self.options.transform else rows).astype(np.float32)
+        given = self.options.untransformed(rows).clip(-LARGEST, LARGEST).astype(np.float32)
         fed, _ = self.finish(self._encode(tensor(given.astype(np.float64), levels)))
         return tensor(given, levels), fed

@@ -98,7 +98,7 @@ class SelfScaledSeries(SeriesField):
         def mean(name: str) -> str:
             return graph("Div", graph("ReduceSum", graph.masked(x.holding(name)), [1]), count)
 
-        shifted = graph("Sub", x.name, graph.columns(x.name, 0, 1, axis=1))  # a constant channel is exactly 0
+        shifted = graph("Sub", x.name, graph.sliced(x.name, 0, 1, axis=1))  # a constant channel is exactly 0
         centred = graph("Sub", shifted, mean(shifted))
         std = graph("Sqrt", mean(graph("Mul", centred, centred)))
         return x.holding(graph("Div", centred, graph("Where", graph("Greater", std, 0.0), std, 1.0)))

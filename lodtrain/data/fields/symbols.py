@@ -114,7 +114,9 @@ class SymbolField(Field):
     def sample(
         self, count: int, levels: Levels, generator: np.random.Generator
     ) -> tuple[LoDTensor, LoDTensor]:
-        ids = tensor(generator.integers(0, len(self.vocabulary), (count, 1)), levels)
+        # Without an unknown token, the id past the last stands for the classes that train lacks.
+        end = len(self.vocabulary) if self.has_unknown_token else len(self.vocabulary) + 1
+        ids = tensor(generator.integers(0, end, (count, 1)), levels)
         return ids, ids
 
 

@@ -9,7 +9,7 @@ import onnx
 
 from lodtrain import backends, checkpoint
 from lodtrain.checkpoint.network import rebuild
-from lodtrain.errors import UserError, raise_together
+from lodtrain.errors import UserError, log, raise_together
 from lodtrain.files import write_bytes
 from lodtrain.interop.onnx.translation import Translation
 from lodtrain.interop.onnx.verification import check
@@ -30,6 +30,8 @@ def export(source: str | Path, output: str | Path, state: bool = False) -> float
         if not np.isfinite(array).all()
     )
     translation = Translation(network.stepping if state else network, scope, state)
+    for warning in translation.warnings():
+        log.warning(warning)
     data = translation.model().SerializeToString()
     onnx.checker.check_model(data, full_check=True)
     difference = check(data, translation, scope, backends.select("cpu"))

@@ -8,11 +8,10 @@ from itertools import accumulate
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto
 
 from lodtrain.backends import Activation
 from lodtrain.graph import Node, Op, Variable
-from lodtrain.graph.onnx import Graph, Inexpressible, Padded, standing_for
+from lodtrain.graph.onnx import Graph, NoOnnxForm, Operand, Padded, with_width_of
 from lodtrain.interop.onnx import rnn
 from lodtrain.ops.dropout import Dropout, WeightDropout, WordDropout
 from lodtrain.ops.elementwise import Activate, Arithmetic, Normalize, Scale
@@ -20,7 +19,7 @@ from lodtrain.ops.embedding import Embedding
 from lodtrain.ops.expand import Broadcast
 from lodtrain.ops.linear import Linear, TiedLinear
 from lodtrain.ops.lstm_step import LstmStep
-from lodtrain.ops.pool import SequencePool
+from lodtrain.ops.pool import PoolType, SequencePool
 from lodtrain.ops.recurrent.op import DropLevels, Recurrent, RowKeys
 from lodtrain.ops.recurrent.step import Kind
 from lodtrain.ops.rnn import Gru, Lstm, TopState
@@ -29,19 +28,19 @@ from lodtrain.ops.sequence import SequenceRepeat, SequenceReverse, SequenceSoftm
 from lodtrain.ops.shape import Concat, Identity, Split
 from lodtrain.ops.states import StackStates
 
-UNUSED = Padded("")  # the keys of dropout masks
+UNUSED = Padded("")  # stands for the keys of dropout masks, which inference does not read
 _LOWEST = float(np.finfo(np.float32).min)
 
 
 def translate(graph: Graph, node: Node, values: dict[Variable, Padded]) -> None:
     """Add a node's ONNX form to the graph, and its outputs to `values`."""
-    if type(node.op) not in RULES:
-        raise Inexpressible(f"its {type(node.op).__name__} op has no ONNX form")
-    result = RULES[type(node.op)](
-        graph, node.op, *(variable and values[variable] for variable in node.inputs)
-    )
-    for variable, value in zip(node.outputs, [result] if isinstance(result, Padded) else result, strict=True):
-        values[variable] = standing_for(variable, value)
+    rule = RULES.get(type(node.op))
+    if rule is None:
+        raise NoOnnxForm(f"its {type(node.op).__name__} op has no ONNX form")
+    result = rule(graph, node.op, *(values[variable] if variable else None for variable in node.inputs))
+    results = [result] if isinstance(result, Padded) else result
+    for variable, value in zip(node.outputs, results, strict=True):
+        values[variable] = with_width_of(variable, value)
 
 
 def _total(graph: Graph, terms: Iterable[str]) -> str:
@@ -59,12 +58,13 @@ def _embedding(graph: Graph, op: Embedding, table: Padded, ids: Padded) -> Padde
 def _linear(
     graph: Graph, op: Linear, weight: Padded, bias: Padded | None, addend: Padded | None, *xs: Padded
 ) -> Padded:
-    finest, terms = max(filter(None, (addend, *xs)), key=lambda x: x.depth), []
+    finest = max(filter(None, (addend, *xs)), key=lambda x: x.depth)
+    whole = graph.constants[weight.name]
     starts = op.starts or accumulate((x.width for x in xs), initial=0)
+    terms = []
     for x, start in zip(xs, starts, strict=False):
-        whole = graph.constants[weight.name]
         rows = weight.name if x.width == len(whole) else whole[start : start + x.width]
-        terms.append(graph.deepened(x.holding(graph("MatMul", x.name, rows)), finest.depth))
+        terms.append(graph.unsqueezed(x.holding(graph("MatMul", x.name, rows)), finest.depth))
     return finest.holding(_total(graph, [*terms, *(term.name for term in (bias, addend) if term)]))
 
 
@@ -94,11 +94,11 @@ def _concat(graph: Graph, op: Concat, *xs: Padded) -> Padded:
 
 
 def _split(graph: Graph, op: Split, x: Padded) -> list[Padded]:
-    return list(map(x.holding, graph.several(len(op.sizes), "Split", x.name, op.sizes, axis=-1)))
+    return list(map(x.holding, graph.outputs_of(len(op.sizes), "Split", x.name, op.sizes, axis=-1)))
 
 
 def _lstm_step(graph: Graph, op: LstmStep, gates: Padded, before: Padded) -> list[Padded]:
-    i, f, o, j = graph.several(4, "Split", gates.name, axis=-1, num_outputs=4)
+    i, f, o, j = graph.outputs_of(4, "Split", gates.name, axis=-1, num_outputs=4)
     kept = graph("Mul", before.name, graph("Sigmoid", graph("Add", f, float(op.forget_bias))))
     cell = graph("Add", kept, graph("Mul", graph("Sigmoid", i), graph("Tanh", j)))
     return [gates.holding(graph("Mul", graph("Tanh", cell), graph("Sigmoid", o))), gates.holding(cell)]
@@ -106,23 +106,32 @@ def _lstm_step(graph: Graph, op: LstmStep, gates: Padded, before: Padded) -> lis
 
 def _broadcast(graph: Graph, op: Broadcast, x: Padded, like: Padded) -> Padded:
     shape = graph("Concat", graph("Shape", like.name, end=like.depth + 1), [1], axis=0)
-    return like.holding(graph("Expand", graph.deepened(x, like.depth), shape))
+    return like.holding(graph("Expand", graph.unsqueezed(x, like.depth), shape))
 
 
 def _pool(graph: Graph, op: SequencePool, x: Padded) -> Padded:
-    length = graph.length(x)
-    if op.pool_type == "max":
-        out = graph("ReduceMax", graph.masked(x, _LOWEST), [-2])
-    elif op.pool_type in ("first", "last"):
-        place = 0 if op.pool_type == "first" else graph("Sub", length, 1)
-        out = graph("ReduceSum", graph("Where", graph("Equal", graph.positions(x), place), x.name, 0.0), [-2])
-    else:
-        out = graph("ReduceSum", graph.masked(x), [-2])
-        if op.pool_type != "sum":
-            count = graph("Cast", length, to=TensorProto.FLOAT)
-            out = graph("Div", out, graph("Sqrt", count) if op.pool_type == "sqrt" else count)
-    out = graph("Where", graph("Equal", length, 0), float(op.pad_value), out)
+    pooled = _POOLS[op.pool_type](graph, x)
+    out = graph("Where", graph("Equal", graph.length(x), 0), float(op.pad_value), pooled)
     return Padded(graph("Squeeze", out, [-2]), x.lengths[:-1])
+
+
+def _sum(graph: Graph, x: Padded) -> str:
+    return graph("ReduceSum", graph.masked(x), [-2])
+
+
+def _row_at(graph: Graph, x: Padded, position: Operand) -> str:
+    return graph("ReduceSum", graph("Where", graph("Equal", graph.positions(x), position), x.name, 0.0), [-2])
+
+
+# Each keeps the time axis, with size 1.
+_POOLS: dict[PoolType, Callable[[Graph, Padded], str]] = {
+    "sum": _sum,
+    "average": lambda graph, x: graph("Div", _sum(graph, x), graph.as_float(graph.length(x))),
+    "sqrt": lambda graph, x: graph("Div", _sum(graph, x), graph("Sqrt", graph.as_float(graph.length(x)))),
+    "max": lambda graph, x: graph("ReduceMax", graph.masked(x, _LOWEST), [-2]),
+    "first": lambda graph, x: _row_at(graph, x, 0),
+    "last": lambda graph, x: _row_at(graph, x, graph("Sub", graph.length(x), 1)),
+}
 
 
 def _softmax(graph: Graph, op: SequenceSoftmax, x: Padded) -> Padded:
@@ -130,7 +139,7 @@ def _softmax(graph: Graph, op: SequenceSoftmax, x: Padded) -> Padded:
 
 
 def _reverse(graph: Graph, op: SequenceReverse, x: Padded) -> Padded:
-    # In the padding these are negative, and so count from the end.
+    # In the padding the places are negative, which GatherElements counts from the end.
     places = graph("Sub", graph("Sub", graph.length(x), 1), graph.positions(x))
     places = places if x.width else graph("Squeeze", places, [-1])
     places = graph("Expand", places, graph("Shape", x.name))
@@ -144,18 +153,20 @@ def _repeat(graph: Graph, op: SequenceRepeat, x: Padded) -> Padded:
 
 
 def _windows(graph: Graph, op: SequenceWindows, x: Padded) -> Padded:
-    before, after = max(-op.start, 0), max(op.start + op.size - 1, 0)
-    extended = graph("Pad", graph.masked(x), [before, after], "", [x.depth])
-    starts = graph("Unsqueeze", graph("Range", 0, graph.steps(x), op.stride), [1])
-    places = graph("Add", starts, np.arange(op.size) + op.start + before)
+    steps = graph.steps(x)
+    starts = graph("Unsqueeze", graph("Range", 0, steps, op.stride), [1])
+    # Places outside the time axis read the row of zeros that is put at each of its ends.
+    extended = graph("Pad", graph.masked(x), [1, 1], "", [x.depth])
+    places = graph("Add", graph("Max", graph("Min", graph("Add", starts, op.offsets), steps), -1), 1)
     out = graph("Reshape", graph("Gather", extended, places, axis=x.depth), [0] * (x.depth + 1) + [-1])
     if op.stride == 1:
         return x.holding(out)
-    return Padded(out, (*x.lengths[:-1], graph("Div", graph("Add", x.lengths[-1], op.stride - 1), op.stride)))
+    lengths = graph("Div", graph("Add", x.lengths[-1], op.stride - 1), op.stride)
+    return Padded(out, (*x.lengths[:-1], lengths))
 
 
 def _condition(graph: Graph, op: Condition, x: Padded, *_: Padded) -> Padded:
-    value = graph("Cast", x.lengths[0] if op.of_length else x.name, to=TensorProto.FLOAT)
+    value = graph.as_float(x.lengths[0] if op.of_length else x.name)
     value = graph("Reshape", value, [-1, 1])
     bounds = {"Greater": op.above, "Less": op.below}
     tests = [graph(test, value, float(bound)) for test, bound in bounds.items() if bound is not None]
@@ -165,30 +176,32 @@ def _condition(graph: Graph, op: Condition, x: Padded, *_: Padded) -> Padded:
 
 
 def _merge(graph: Graph, op: MergeLoD, true: Padded, false: Padded, x: Padded, mask: Padded) -> Padded:
-    """Both sides have computed every example."""
+    """Both sides have computed every example, so the mask only chooses between their results."""
     if true.lengths != false.lengths:
-        raise Inexpressible("its sides give sequences of different lengths")
-    return true.holding(graph("Where", graph.deepened(mask, true.depth), true.name, false.name))
+        raise NoOnnxForm("its sides give sequences of different lengths")
+    return true.holding(graph("Where", graph.unsqueezed(mask, true.depth), true.name, false.name))
 
 
 def _drop_levels(graph: Graph, op: DropLevels, x: Padded, *_: Padded | None) -> Padded:
     if x.depth > 1 and op.count is None:
-        raise Inexpressible("a cell of your own is exported only over one LoD level")
+        raise NoOnnxForm("a cell of your own is exported only over one LoD level")
     return x
 
 
 def _recurrent(graph: Graph, op: Recurrent, x: Padded, *rest: Padded) -> list[Padded]:
-    """A Scan, whose memories stand still in the padding."""
+    """A Scan over the time axis. In the padding, each memory keeps its value."""
     step, body = op.step, Graph(graph)
     initial, inputs = rest[: len(step.memories)], rest[len(step.memories) :]
     values = dict(zip(step.inputs, inputs, strict=True))
     rows = {
         variable: value
         for variable, value in values.items()
-        if step.kind(variable) is Kind.ROW and value.name
+        if step.kind(variable) is Kind.ROW and value.name != UNUSED.name
     }
     for variable in (*step.memories, *rows):
-        values[variable] = standing_for(variable, Padded(body.input(body.fresh_name("step"), variable.dtype)))
+        values[variable] = with_width_of(
+            variable, Padded(body.input(body.fresh_name("step"), variable.dtype))
+        )
     running = body.input(body.fresh_name("running"), "bool")
     for node in step.nodes:
         translate(body, node, values)
@@ -202,7 +215,7 @@ def _recurrent(graph: Graph, op: Recurrent, x: Padded, *rest: Padded) -> list[Pa
         for given, memory in zip(initial, step.memories, strict=True)
     ]
     scanned = [*(value.name for value in rows.values()), graph.mask(x)]
-    *lasts, out = graph.several(
+    *lasts, out = graph.outputs_of(
         len(starts) + 1,
         "Scan",
         *starts,

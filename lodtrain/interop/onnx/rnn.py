@@ -16,10 +16,10 @@ from lodtrain.ops.states import StackStates
 
 
 class _Direction(NamedTuple):
-    """With the gates in ONNX's order."""
+    """One direction's parameters, with the gates in ONNX's order."""
 
     weight: Array  # (gates * size, input + size)
-    bias: Array  # the input's, then the recurrent one
+    bias: Array  # the input's bias, then the state's
 
 
 def lstm(graph: Graph, op: Lstm, x: Padded, keys: object, *rest: Padded | None) -> list[Padded]:
@@ -30,10 +30,10 @@ def lstm(graph: Graph, op: Lstm, x: Padded, keys: object, *rest: Padded | None) 
     directions = []
     for weight, bias in zip(rest[2::2], rest[3::2], strict=True):
         assert weight
-        shifted = _bias(graph, bias, 4 * op.size) + np.repeat([0, 0, op.forget_bias, 0], op.size)
-        biases = np.concatenate([reordered(shifted), np.zeros(4 * op.size)])
+        with_forget_bias = _bias(graph, bias, 4 * op.size) + np.repeat([0, 0, op.forget_bias, 0], op.size)
+        biases = np.concatenate([reordered(with_forget_bias), np.zeros(4 * op.size)])
         directions.append(_Direction(reordered(graph.constants[weight.name].T), biases))
-    return _layer(graph, op, x, rest[:2], directions, [op.gate, op.activation, op.activation])
+    return _layer(graph, "LSTM", op, x, rest[:2], directions, [op.gate, op.activation, op.activation])
 
 
 def gru(graph: Graph, op: Gru, x: Padded, keys: object, *rest: Padded | None) -> list[Padded]:
@@ -43,11 +43,13 @@ def gru(graph: Graph, op: Gru, x: Padded, keys: object, *rest: Padded | None) ->
         assert gates and candidate
         r, u = np.split(graph.constants[gates.name].T, 2)
         r_bias, u_bias = np.split(_bias(graph, gate_bias, 2 * size), 2)
-        inner = [np.zeros(2 * size), _bias(graph, reset_bias, size)]
-        biases = np.concatenate([u_bias, r_bias, _bias(graph, candidate_bias, size), *inner])
+        state_bias = [np.zeros(2 * size), _bias(graph, reset_bias, size)]
+        biases = np.concatenate([u_bias, r_bias, _bias(graph, candidate_bias, size), *state_bias])
         directions.append(_Direction(np.concatenate([u, r, graph.constants[candidate.name].T]), biases))
     activations = [op.gate, op.activation]
-    return _layer(graph, op, x, rest[:1], directions, activations, linear_before_reset=int(op.reset_after))
+    return _layer(
+        graph, "GRU", op, x, rest[:1], directions, activations, linear_before_reset=int(op.reset_after)
+    )
 
 
 def stack_states(graph: Graph, op: StackStates, x: Padded) -> Padded:
@@ -56,7 +58,7 @@ def stack_states(graph: Graph, op: StackStates, x: Padded) -> Padded:
 
 
 def top_state(graph: Graph, op: TopState, states: Padded, x: Padded) -> Padded:
-    top = graph.columns(states.name, -op.directions, np.iinfo(np.int32).max, axis=0)
+    top = graph("Gather", states.name, range(-op.directions, 0), axis=0)
     shape = graph("Concat", graph("Shape", x.lengths[-1]), [op.directions * states.width], axis=0)
     return Padded(graph("Reshape", graph("Transpose", top, perm=[1, 0, 2]), shape), x.lengths[:-1])
 
@@ -67,6 +69,7 @@ def _bias(graph: Graph, bias: Padded | None, size: int) -> Array:
 
 def _layer(
     graph: Graph,
+    node_type: str,
     op: RnnLayer,
     x: Padded,
     initial: Sequence[Padded | None],
@@ -81,16 +84,16 @@ def _layer(
     rows = graph("Transpose", rows, perm=[1, 0, 2])  # ONNX Runtime lacks the batch-first layout
     empty = graph("Unsqueeze", graph("Equal", lengths, 0), [1])
 
-    def node(source: str, first: int, count: int) -> list[str]:
-        """The outputs of `count` directions from `first` on."""
+    def add_node(source: str, first: int, count: int) -> list[str]:
+        """A node for `count` directions from `first` on. Returns its output, and its last states."""
         weights, biases = map(np.stack, zip(*directions[first : first + count], strict=True))
         place = op.depth * op.directions + first
         starts = [
-            graph.columns(state.name, place, place + count, axis=0) if state else "" for state in initial
+            graph.sliced(state.name, place, place + count, axis=0) if state else "" for state in initial
         ]
-        out, *lasts = graph.several(
+        out, *lasts = graph.outputs_of(
             1 + len(initial),
-            type(op).__name__.upper(),
+            node_type,
             source,
             weights[..., : -op.size],
             weights[..., -op.size :],
@@ -109,17 +112,18 @@ def _layer(
         ]
 
     if op.separate and op.directions == 2:
-        halves = graph.several(2, "Split", rows, axis=-1, num_outputs=2)
-        pairs = zip(*(node(half, side, 1) for side, half in enumerate(halves)), strict=True)
+        halves = graph.outputs_of(2, "Split", rows, axis=-1, num_outputs=2)
+        pairs = zip(*(add_node(half, side, 1) for side, half in enumerate(halves)), strict=True)
         out, *lasts = (graph("Concat", *pair, axis=-3) for pair in pairs)
     else:
-        out, *lasts = node(rows, 0, op.directions)
+        out, *lasts = add_node(rows, 0, op.directions)
     shape = graph("Concat", graph("Shape", x.name, end=-1), [op.directions * op.size], axis=0)
     out = graph("Reshape", graph("Transpose", out, perm=[2, 0, 1, 3]), shape)
     return [x.holding(out), *map(Padded, lasts)]
 
 
 def _activations(activations: list[Activation]) -> dict[str, Any]:
+    """ONNX has no identity among a cell's activations, so that is Affine with 1 and 0."""
     names = [
         "Affine" if activation is Activation.identity else activation.name.title()
         for activation in activations

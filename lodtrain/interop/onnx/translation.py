@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, final
 
 import numpy as np
@@ -13,11 +13,11 @@ from onnx import helper
 from lodtrain.data import Field
 from lodtrain.errors import UserError, raise_together
 from lodtrain.graph import Variable
-from lodtrain.graph.onnx import Graph, Inexpressible, Padded, standing_for
+from lodtrain.graph.onnx import Graph, NoOnnxForm, Padded, with_width_of
 from lodtrain.graph.plan import Plan
-from lodtrain.interop.onnx import fields
+from lodtrain.interop.onnx.fields import declare, nonempty_input, padded
 from lodtrain.interop.onnx.ops import UNUSED, translate
-from lodtrain.lod import Array
+from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.model import Network
 from lodtrain.model.heads import Head, HeadOptions
 
@@ -26,10 +26,10 @@ _MAX_BYTES = 2**31 - 2**27  # protobuf's limit, less room for the vocabularies
 
 
 class Expected(NamedTuple):
-    """What an output must equal: a function of a variable's rows in the engine."""
+    """What an output must equal: a function of a variable's value in the engine."""
 
     variable: Variable
-    function: Callable[[Array], Array] = np.asarray
+    function: Callable[[LoDTensor], Array]
 
 
 @final
@@ -37,35 +37,35 @@ class Translation:
     """With `state`, a carrying network's states are inputs and outputs. Without, they start at zero."""
 
     def __init__(self, network: Network, parameters: Mapping[str, Array], state: bool) -> None:
-        self.assembly = assembly = network.assembly
-        self._heads = network.heads
-        self.fields: dict[str, Field] = {}  # those that are inputs
+        _check_exportable(network, state)
+        self.assembly = network.assembly
+        self.fields: dict[str, Field] = {}  # the fields that are inputs
         self.states: dict[str, Variable] = {}  # the other inputs
         self.expected: dict[str, Expected] = {}
-        self._graph, self._parameters = Graph(), parameters
+        self._heads = network.heads
+        self._parameters = parameters
+        self._has_state = state
+        self._graph = Graph()
         self._values: dict[Variable, Padded] = {}
-        _check_heads(network, state)
-        carried = assembly.carried if state else {}
-        outputs = [*(head.scores for head in self._heads.values()), *carried.values()]
-        plan = Plan(assembly.program.nodes, outputs)
-        for name, variable in assembly.inputs.items():
-            if variable in plan.sources:
-                self.fields[name] = assembly.fields[name]
-                self._values[variable] = standing_for(
-                    variable, fields.declare(self._graph, self.fields[name])
-                )
-        for variable in plan.sources:
-            if variable not in self._values:
-                self._values[variable] = standing_for(variable, self._source(variable, state))
+
+        carried = self.assembly.carried if state else {}
+        scores = [head.scores for head in self._heads.values()]
+        plan = Plan(self.assembly.program.nodes, [*scores, *carried.values()])
+        self._add_sources(plan.sources)
         for node in plan.nodes:
             try:
                 translate(self._graph, node, self._values)
-            except Inexpressible as error:
+            except NoOnnxForm as error:
                 raise UserError(f"this layer cannot be exported: {error}.", node.layer.where) from None
         for head in self._heads.values():
             self._add_head(head)
         for fed, last in carried.items():
-            self._add_output(_state_name(fed, "next_state"), self._values[last], Expected(last))
+            self._add_output(_state_name(fed, "next_state"), self._values[last], last)
+
+    def warnings(self) -> list[str]:
+        """Where the file's inputs and outputs cannot hold what the engine's do."""
+        used = self.fields | {head.field.name: head.field for head in self._heads.values()}
+        return [warning for field in used.values() for warning in field.export_warnings()]
 
     def model(self) -> onnx.ModelProto:
         model = helper.make_model(
@@ -81,42 +81,78 @@ class Translation:
         helper.set_model_props(model, {key: json.dumps(part) for key, part in described.items()})
         return model
 
-    def _source(self, variable: Variable, state: bool) -> Padded:
+    def _add_sources(self, sources: Collection[Variable]) -> None:
+        """The fields come first, since they give the batch size to the rest."""
+        for name, variable in self.assembly.inputs.items():
+            if variable in sources:
+                field = self.fields[name] = self.assembly.fields[name]
+                self._values[variable] = with_width_of(variable, declare(self._graph, field))
+        for variable in sources:
+            if variable not in self._values:
+                self._values[variable] = with_width_of(variable, self._source(variable))
+
+    def _source(self, variable: Variable) -> Padded:
         graph = self._graph
         if variable.is_parameter:
-            graph.constants[name := f"{variable.name}@"] = self._parameters[variable.name]
+            name = f"{variable.name}@"
+            graph.constants[name] = self._parameters[variable.name]
             return Padded(name)
         if variable is self.assembly.program.example_keys:
             return UNUSED
-        fresh = variable is self.assembly.fresh
-        if not state:
-            return Padded(graph.filled(next(iter(self.fields)), variable.width, float(fresh)))
-        self.states[name := "state.fresh" if fresh else _state_name(variable, "state")] = variable
-        return Padded(graph.input(name, "float32", ["batch", variable.width]))
+        is_fresh = variable is self.assembly.fresh
+        if not self._has_state:
+            batch = self._values[self.assembly.inputs[self._first_input]]
+            return Padded(graph.filled(batch.name, variable.width, 1.0 if is_fresh else 0.0))
+        name = "state.fresh" if is_fresh else _state_name(variable, "state")
+        self.states[name] = variable
+        return Padded(nonempty_input(graph, name, "float32", ["batch"], [variable.width]))
+
+    @property
+    def _first_input(self) -> str:
+        return next(iter(self.fields))
 
     def _add_head(self, head: Head) -> None:
-        graph, scores, name = self._graph, self._values[head.scores], head.name
+        graph, scores = self._graph, self._values[head.scores]
         for output in head.export(graph, scores):
-            expected = Expected(head.scores, output.expected)
-            self._add_output(f"{name}.{output.name}", output.value, expected, output.row_shape)
+            name = f"{head.name}.{output.name}"
+            self._add_output(name, output.value, head.scores, output.expected, output.row_shape)
         for key, constant in head.export_constants(self._parameters).items():
-            graph.output(f"{name}.{key}", constant, "float32", constant.shape)
+            graph.output(f"{head.name}.{key}", constant, "float32", constant.shape)
         if scores.depth:
-            graph.output(f"{name}.steps", scores.lengths[0], "int64", ["batch"])
+            name = f"{head.name}.steps"
+            graph.output(name, self._given_examples(scores.lengths[0]), "int64", ["batch"])
+            self.expected[name] = Expected(head.scores, lambda value: value.levels[0].lengths)
 
-    def _add_output(self, name: str, x: Padded, expected: Expected, row: Sequence[int] = ()) -> None:
+    def _add_output(
+        self,
+        name: str,
+        x: Padded,
+        variable: Variable,
+        of_rows: Callable[[Array], Array] = np.asarray,
+        row_shape: Sequence[int] = (),
+    ) -> None:
+        """Output x, which must equal `of_rows` of the variable's rows."""
         steps = [f"{name.partition('.')[0]}_output_steps"] * x.depth
-        shape: list[int | str] = ["batch", *steps, *(row or [expected.variable.width])]
-        self._graph.output(name, self._graph.masked(x), "float32", shape)
-        self.expected[name] = expected
+        shape: list[int | str] = ["batch", *steps, *(row_shape or [variable.width])]
+        self._graph.output(name, self._given_examples(self._graph.masked(x)), "float32", shape)
+        self.expected[name] = Expected(
+            variable, lambda value: padded(tensor(of_rows(value.rows), value.levels))
+        )
+
+    def _given_examples(self, name: str) -> str:
+        """A value without the example that `nonempty_input` adds to an empty batch."""
+        return self._graph("Slice", name, [0], self._graph("Shape", self._first_input, end=1), [0])
 
 
-def _check_heads(network: Network, state: bool) -> None:
+def _check_exportable(network: Network, state: bool) -> None:
     assembly, heads = network.assembly, network.heads.values()
-    types = HeadOptions.members.items()
-    able = ", ".join(name for name, kind in types if issubclass(kind, HeadOptions) and kind.is_exportable)
+    exportable = ", ".join(
+        name
+        for name, kind in HeadOptions.members.items()
+        if issubclass(kind, HeadOptions) and kind.is_exportable
+    )
     raise_together(
-        head.options.error(f"a {head.options.type_name} cannot be exported. These can: {able}.")
+        head.options.error(f"a {head.options.type_name} cannot be exported. These can: {exportable}.")
         for head in heads
         if not head.options.is_exportable
     )
@@ -131,6 +167,6 @@ def _check_heads(network: Network, state: bool) -> None:
 
 
 def _state_name(fed: Variable, kind: str) -> str:
-    """encoder.state_0, from @state/encoder_0."""
+    """The variable @state/encoder_0 is called encoder.state_0, or encoder.next_state_0."""
     layer, _, number = fed.name.partition("/")[2].rpartition("_")
     return f"{layer}.{kind}_{number}"

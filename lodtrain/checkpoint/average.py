@@ -36,7 +36,7 @@ def average(paths: Sequence[str | Path]) -> Checkpoint:
     means = {
         name: (sums.pop(name) / len(paths)).astype(array.dtype) for name, array in first.parameters.items()
     }
-    training = {"statistics": first.training.get("statistics"), "averaged": sources}
+    training = {key: first.training.get(key) for key in ("statistics", "data")} | {"averaged": sources}
     return dataclasses.replace(first, parameters=means, training=training)
 
 

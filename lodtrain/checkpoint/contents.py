@@ -23,13 +23,14 @@ DTYPES = {"<f4": "F32", "<f8": "F64", "<i8": "I64"}  # NumPy's names, and those 
 @final
 @dataclasses.dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """`config`, `fields` and `training` are JSON data. An @ marks the names in `resume`, and no others."""
+    """All but the arrays is JSON data. An @ marks the names in `resume`, and no others."""
 
     config: dict[str, Any]
     fields: dict[str, Any]
     parameters: dict[str, Array]
     training: dict[str, Any] = dataclasses.field(default_factory=dict)
     resume: dict[str, Array] = dataclasses.field(default_factory=dict)
+    conventions: dict[str, Any] = dataclasses.field(default_factory=dict)
     path: Path = Path()  # the file that it was loaded from
 
     def move_to_scope(self) -> Scope:

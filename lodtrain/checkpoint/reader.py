@@ -21,6 +21,8 @@ from lodtrain.checkpoint.contents import (
 from lodtrain.errors import UserError, log, suggest
 
 _SECTIONS = {"config": dict, "fields": dict, "training": dict, "parameters": list, "sha256": str}
+# lodtrain 0.1.0 stored none. Its vocabularies hold a written list's brackets, so such a cell must stay text.
+_FIRST_CONVENTIONS = {"written_lists": False}
 _LOOKALIKES = {
     b"version https://git-lfs": "this is a Git LFS pointer, not the checkpoint. Run `git lfs pull`.",
     b"PK\x03\x04": "this is a zip archive or a PyTorch file, not a lodtrain checkpoint.",
@@ -92,7 +94,10 @@ def _read(file: Path, resume: bool) -> Checkpoint:
     if sorted(names, key=str) != [name for name in tensors if "@" not in name]:
         raise _damaged(file, "its tensors are not the parameters that it lists")
     parameters = {name: tensors.pop(name) for name in names}
-    return Checkpoint(metadata["config"], metadata["fields"], parameters, metadata["training"], tensors, file)
+    conventions = metadata.get("conventions", _FIRST_CONVENTIONS)
+    return Checkpoint(
+        metadata["config"], metadata["fields"], parameters, metadata["training"], tensors, conventions, file
+    )
 
 
 def _metadata(file: Path, text: str | None) -> dict[str, Any]:

@@ -40,6 +40,7 @@ def save(path: str | Path, checkpoint: Checkpoint) -> None:
         "format": FORMAT,
         "config": checkpoint.config,
         "fields": checkpoint.fields,
+        "conventions": checkpoint.conventions,
         "training": checkpoint.training,
         "parameters": list(checkpoint.parameters),  # safetensors does not keep their order
     }

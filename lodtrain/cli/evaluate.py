@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from lodtrain.cli import options
 from lodtrain.cli.output import score_table, table
 from lodtrain.strict_json import as_json
 
@@ -17,11 +18,15 @@ _MOST_CLASSES = 50
 @click.argument("model")
 @click.option("--data", metavar="FILE", help="A file or glob to score. Default: the config's test split.")
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
-def evaluate(model: str, data: str | None, json_wanted: bool) -> None:
+@options.input_format
+@options.encoding
+def evaluate(
+    model: str, data: str | None, json_wanted: bool, input_format: str | None, encoding: str | None
+) -> None:
     """Score a file, beside the trivial baseline."""
     from lodtrain import inference
 
-    result = inference.load(model).evaluate(data)
+    result = inference.load(model).evaluate(data, input_format=input_format, encoding=encoding)
     print(as_json(result) if json_wanted else "\n\n".join(_sections(result)))
 
 

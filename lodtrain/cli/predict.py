@@ -8,6 +8,7 @@ import sys
 
 import click
 
+from lodtrain.cli import options
 from lodtrain.errors import UserError, log
 
 _MOST_WAITING = 512  # examples read ahead from a pipe
@@ -26,11 +27,21 @@ _MOST_WAITING = 512  # examples read ahead from a pipe
     default="jsonl",
     help="conll writes a tagger's input back with its tags.",
 )
+@options.input_format
+@options.encoding
 def predict(
-    model: str, file: str, keep: tuple[str, ...], top_k: int | None, layer: str | None, form: str
+    model: str,
+    file: str,
+    keep: tuple[str, ...],
+    top_k: int | None,
+    layer: str | None,
+    form: str,
+    input_format: str | None,
+    encoding: str | None,
 ) -> None:
     """Print an answer for each example of FILE, or of standard input, in order."""
     from lodtrain import inference
+    from lodtrain.data.readers import FileForm
 
     if file == "-" and not sys.stdin:
         raise UserError("standard input is closed. Name a file.")
@@ -38,7 +49,7 @@ def predict(
     writer = inference.WRITERS[form](predictor)
     if file == "-" and sys.stdin.isatty():
         log.info("Reading examples from the keyboard. Ctrl-D ends.")
-    examples = predictor.inputs.read(file)
+    examples = predictor.inputs.read(file, FileForm(input_format, encoding))
     if _is_live(file):
         from lodtrain.cli.arrivals import as_they_arrive
 

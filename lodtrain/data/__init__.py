@@ -22,7 +22,7 @@ from lodtrain.data.options import DataOptions
 from lodtrain.data.readers.conll import with_tags
 from lodtrain.data.sampler import NEXT, Lanes, plan_batches
 from lodtrain.data.schema import restore_fields, store_fields
-from lodtrain.data.splits.loader import Splits, load_file, load_split, load_splits
+from lodtrain.data.splits.loader import Splits, describe, load_file, load_split, load_splits
 from lodtrain.data.vectors import read_vectors
 from lodtrain.data.vocabulary import BOUNDARY_ID, UNKNOWN_ID, Vocabulary
 
@@ -40,6 +40,7 @@ __all__ = [
     "Lanes",
     "Splits",
     "Vocabulary",
+    "describe",
     "load_file",
     "load_split",
     "load_splits",

@@ -43,7 +43,6 @@ class Pile:
     def spill(self) -> None:
         if len(self.tail) >= BLOCK and (scratch := _SCRATCH.get()):
             folder, files = scratch
-            folder.mkdir(parents=True, exist_ok=True)
             self._file = self._file or files.enter_context(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
             # Not through a mapping, where a full disk would kill the process.
             self._file.write(self.tail)

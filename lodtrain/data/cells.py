@@ -6,11 +6,17 @@ import ast
 import json
 import re
 import unicodedata
+from contextlib import suppress
 from typing import Any, Literal
 
 import numpy as np
 
 _WORD = re.compile(r"[^ \t\r\n]+")
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_SYMBOL = re.compile(rf"{_QUOTED}|-?\d+(?:\.\d+)?")
+_WRITTEN_SYMBOLS = re.compile(
+    rf"\[\s*(?:(?:{_SYMBOL.pattern})(?:,\s*|\s+|(?=\])))*+\]|(?:c?\(|\{{)(?:(?:{_QUOTED})(?:,\s*)?)++[)}}]"
+)
 
 
 def words(text: str) -> list[str]:
@@ -46,6 +52,24 @@ def written_list(text: str) -> Any:
             except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 pass
     return text
+
+
+def written_symbols(text: str) -> Any:
+    """As `written_list`, and also tokens or classes as NumPy, R and Python's tuples and sets write them."""
+    if not text.endswith(("]", ")", "}")):
+        return text
+    with suppress(ValueError, SyntaxError):
+        if _WRITTEN_SYMBOLS.fullmatch(text):  # Python's own parser would join NumPy's ['a' 'b'] into one text
+            return [_unquoted(entry) for entry in _SYMBOL.findall(text)]
+    return written_list(text)
+
+
+def _unquoted(entry: str) -> Any:
+    if entry[0] not in "'\"":
+        return entry
+    if "\\" not in entry:
+        return entry[1:-1]
+    return json.loads(entry) if entry[0] == '"' else ast.literal_eval(entry)
 
 
 def split_series(text: str) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, final
+from typing import NamedTuple, TypeAlias, final
 
 import numpy as np
 
@@ -14,7 +14,12 @@ from lodtrain.data.blocks import blocks
 from lodtrain.data.fields import Field, Raw
 from lodtrain.data.options import Window
 from lodtrain.data.schema import store_fields
+from lodtrain.errors import Where
 from lodtrain.lod import Array, Indices, Level, LoDTensor, flatten, tensor
+
+# The fields of some examples, by name. Under LINES, a table may hold each example's file and line.
+Table: TypeAlias = dict[str, Raw]
+LINES = "@lines"
 
 
 class Windows(NamedTuple):
@@ -47,6 +52,7 @@ class Dataset:
         windows: Windows | None = None,
         stream: bool = False,
         fingerprint: str | None = None,
+        lines: Raw | None = None,
     ) -> None:
         self.fields = fields
         self.unseen = unseen
@@ -54,28 +60,45 @@ class Dataset:
         self._tensors = _sharing_levels(tensors)
         self._windows = windows
         self._fingerprint = fingerprint
+        self._lines = lines
 
     @classmethod
     def encode(
+        cls, fields: Mapping[str, Field], raw: Table, window: Window | None = None, stream: bool = False
+    ) -> Dataset:
+        encoded = {name: Raw(*field.encode(raw[name])) for name, field in fields.items()}
+        return cls.from_table(fields, raw | encoded, window, stream)
+
+    @classmethod
+    def from_table(
         cls,
         fields: Mapping[str, Field],
-        raw: Mapping[str, Raw],
-        window: Window | None = None,
-        stream: bool = False,
+        table: Table,
+        window: Window | None,
+        stream: bool,
+        fingerprint: str | None = None,
     ) -> Dataset:
-        tensors, unseen = {}, {}
-        for name, field in fields.items():
-            tensors[name], unseen[name] = field.encode(raw[name])
+        """The inverse of `table`."""
         windows = None
         if window is not None:
-            series = next(tensors[name].levels[0] for name, field in fields.items() if field.lod_level)
+            series = next(table[name].values.levels[0] for name, field in fields.items() if field.lod_level)
             windows = Windows.over(series, window)
-        return cls(fields, tensors, unseen, windows, stream)
+        tensors = {name: table[name].values for name in fields}
+        unseen = {name: table[name].symbols for name in fields}
+        return cls(fields, tensors, unseen, windows, stream, fingerprint, table.get(LINES))
 
     @property
-    def contents(self) -> tuple[Mapping[str, LoDTensor], Windows | None]:
-        """The arrays, as the constructor takes them."""
-        return self._tensors, self._windows
+    def table(self) -> Table:
+        """The encoded arrays, before windows cut them. A field's `symbols` are its unseen classes."""
+        fields = {name: Raw(values, self.unseen[name]) for name, values in self._tensors.items()}
+        return fields | ({LINES: self._lines} if self._lines else {})
+
+    def where(self, example: int) -> Where:
+        """The line on which an example starts. A window or a stream has none."""
+        if self._lines is None:
+            return Where()
+        source, line = self._lines.values.rows[example].tolist()
+        return Where(self._lines.symbols[source], line or None)
 
     def __len__(self) -> int:
         if self._windows is not None:
@@ -119,7 +142,8 @@ class Dataset:
     def select(self, examples: Indices) -> Dataset:
         """A dataset of only the chosen examples, as a training filter leaves it."""
         if self._windows is None:
-            return Dataset(self.fields, self._gather(examples), self.unseen, stream=self.stream)
+            lines = self._lines and self._lines.take(examples)
+            return Dataset(self.fields, self._gather(examples), self.unseen, stream=self.stream, lines=lines)
         owners, starts, length = self._windows
         chosen = Windows(owners[examples], starts[examples], length)
         return Dataset(self.fields, self._tensors, self.unseen, chosen)

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, TypeAlias, final
 
 import numpy as np
 
+from lodtrain.data.conventions import Reading
+from lodtrain.data.numbers import Mark
 from lodtrain.errors import UserError, Where, suggest
 
 Column: TypeAlias = int | str
@@ -31,7 +33,7 @@ class Header:
     The first `positional` cells also answer to an index; cells added from a path come after them.
     """
 
-    def __init__(self, names: Sequence[str], positional: int = 0, decimal: str | None = None) -> None:
+    def __init__(self, names: Sequence[str], positional: int = 0, decimal: Mark | None = None) -> None:
         self.names = list(names)
         self.positional = positional
         self.decimal = decimal  # what the file's dialect suggests for a number like 1,234
@@ -98,6 +100,7 @@ class Example:
     key: Mapping[str, Any] | None = None
     rows: Sequence[Where] = ()  # where each step came from, if rows were gathered
     layout: Layout | None = None
+    reading: Reading = dataclasses.field(init=False)  # `gather` sets it, before any field sees the example
 
     def __getitem__(self, column: Column) -> Any:
         return self.cells[self.header.index(column, self.where)]
@@ -119,4 +122,6 @@ class Example:
 
     def sliced(self, steps: slice) -> Example:
         cells = [cell[steps] if isinstance(cell, list | tuple | np.ndarray) else cell for cell in self.cells]
-        return Example(self.header, cells, self.where, self.key, self.rows[steps])
+        part = Example(self.header, cells, self.where, self.key, self.rows[steps])
+        part.reading = self.reading
+        return part

@@ -9,16 +9,17 @@ from typing import final
 import numpy as np
 
 from lodtrain.data.batch import Batch
+from lodtrain.data.conventions import Reading
 from lodtrain.data.dataset import Dataset
 from lodtrain.data.example import Column, Example
 from lodtrain.data.fields import Field
+from lodtrain.data.numbers import RECORDS
 from lodtrain.data.options import DataOptions
-from lodtrain.data.readers import Request, read_files
+from lodtrain.data.readers import UNSTATED, FileForm, Request, read_files
 from lodtrain.data.readers.groups import gather, structural_columns
 from lodtrain.data.readers.records import from_record
 from lodtrain.data.schema import Collection
 from lodtrain.errors import UserError, Where
-from lodtrain.files import Fallback
 
 
 @final
@@ -41,6 +42,8 @@ class Inputs:
     ) -> None:
         self._options = options
         self._fields = fields
+        self._field_options = {name: field.options for name, field in fields.items()}
+        self._widths = {name: field.width for name, field in fields.items()}
         inputs = list(
             dict.fromkeys(column for name, field in fields.items() for column in field.options.columns(name))
         )
@@ -50,7 +53,7 @@ class Inputs:
         tagged = [field for field in targets if field.lod_level and not field.options.is_text]
         tags = {field.options.columns(field.name)[0]: field.vocabulary.ids for field in tagged}
         only_input = inputs[0] if bare else None
-        self._request = Request(options, needed, True, only_input, tags, Fallback(options.encoding))
+        self._request = Request(options, needed, True, only_input, tags)
         self._cuts: dict[str, slice] = {}
         self._steps = 0
         if window := options.window:
@@ -63,9 +66,9 @@ class Inputs:
                 if field.steps
             }
 
-    def read(self, path: str | Path) -> Iterator[Example]:
+    def read(self, path: str | Path, form: FileForm = UNSTATED) -> Iterator[Example]:
         """The examples of a path or glob, relative to the current folder, or of standard input for `-`."""
-        return self._gathered(read_files([Path(path)], self._request))
+        return self._gathered(read_files([Path(path)], self._request.for_new_file(form)))
 
     def from_records(self, records: Iterable[object]) -> Iterator[Example]:
         """Examples from dicts keyed by column or field name, or from bare texts if there is one input.
@@ -73,15 +76,19 @@ class Inputs:
         Under `group_by` or `window` a dict is a row, unless its cells are lists that hold a whole series.
         """
         places = enumerate(records, 1)
-        return self._gathered(from_record(record, Where("records", n), self._request) for n, record in places)
+        return self._gathered(from_record(record, Where(RECORDS, n), self._request) for n, record in places)
 
     def encode(self, examples: Sequence[Example]) -> Batch:
         """One batch, whose `examples` count from 0."""
-        options = {name: field.options for name, field in self._fields.items()}
-        collection = Collection(options, self._options.decimal, self._fields)
+        collection = Collection(self._field_options, self._widths)
         for example in examples:
             collection.add(example, self._cuts)
-        return Dataset.encode(self._fields, collection.finish()).take(np.arange(len(examples)))
+        table = collection.finish()
+        if examples:
+            source, is_news = examples[0].where.source, examples[0].reading.is_news
+            for name, field in self._fields.items():
+                table[name] = field.conform(table[name], source, is_news)
+        return Dataset.encode(self._fields, table).take(np.arange(len(examples)))
 
     def kept(self, example: Example, column: Column) -> object:
         """A column to copy into an answer. With a window, that of the row which the horizon follows."""
@@ -90,7 +97,8 @@ class Inputs:
         return example.kept(column)
 
     def _gathered(self, rows: Iterable[Example]) -> Iterator[Example]:
-        for example in gather(rows, self._options, self._columns):
+        reading = Reading(self._options.decimal, self._options.conventions, is_train=False)
+        for example in gather(rows, self._options, self._columns, reading):
             for column in self._columns:
                 example.header.index(column, example.where)
             for name in self._cuts:

@@ -4,43 +4,79 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any, final
+from typing import Any, Literal, TypeAlias, final
 
-from lodtrain.data.example import Example
+from lodtrain.errors import Where, log
+from lodtrain.options import Options, option
+
+Mark: TypeAlias = Literal[".", ","]
 
 LARGEST = 3e38  # float32 holds no more
+RECORDS = "records"  # the source of examples given in Python, which have no file in common
+AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # its separator may mark decimals or thousands
+
 _MISSING = frozenset(("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "none"))
 _TRUTH = {"true": 1.0, "false": 0.0}
 _SPACING = re.compile("(?<=\\d)[ \u00a0\u202f'\u2019](?=\\d{3}(?!\\d))")
-_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_OTHER: dict[Mark, Mark] = {".": ",", ",": "."}
 _WITH_MARK = {
     mark: re.compile(
-        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other}]\d{{2,3}})*[{other}]\d{{3}})([{mark}]\d*)?([eE].+)?"
+        rf"[-+]?(\d*|[1-9]\d{{0,2}}([{other}]\d{{2,3}})*[{other}]\d{{3}})([{mark}]\d*)?([eE][-+]?\d+)?"
     )
-    for mark, other in (".,", ",.")
+    for mark, other in _OTHER.items()
 }
+# Only a currency may stand before the digits: other letters there make an id, such as u17.
+_WITH_UNIT = (
+    re.compile(
+        r"(?P<sign>[-+]?)(?P<unit>[A-Z]{0,2}[$\u00a3\u00a5\u20a0-\u20bf]|USD|EUR|GBP|CHF)\s?(?P<digits>.+)"
+    ),
+    re.compile(r"(?P<sign>)(?P<digits>.*\d)\s?(?P<unit>[^\d\s.,:+-]{1,10}\.?)"),
+)
+
+
+class NumberStyle(Options):
+    """How train writes a column's numbers."""
+
+    mark: Mark | None = option("The decimal mark, if any number showed it.", default=None)
+    dialect: Mark | None = option("The mark that the file's delimiter suggested.", default=None)
+    unit: str = option("What stands beside each number, such as %.", default="")
 
 
 @final
 class NumberReader:
-    """Reads one field's numbers, and holds each file to one decimal mark.
+    """Reads one column. A missing value is NaN, and what is no number raises ValueError for the user.
 
-    A missing value is NaN. What is no number raises ValueError, with a message for the user.
+    Without a `trained` style, a file's first numbers decide its decimal mark, and the very first the unit.
+    With one, no number's value depends on another's.
     """
 
-    def __init__(self, decimal: str | None) -> None:
+    def __init__(self, decimal: Mark | None, trained: NumberStyle | None = None) -> None:
         self._declared = decimal
-        self._source = ""
-        self._seen: str | None = None
-        self._suggested: str | None = None
+        self._trained = trained
+        self._where = Where()
+        self._dialect: Mark | None = None
+        self._seen: Mark | None = None  # in this file
+        self._unit = trained and trained.unit
+        self._first_with_unit = ""
+        self._found = NumberStyle()
+        self._has_warned = False
 
-    def enter(self, example: Example) -> None:
-        if example.where.source != self._source:
-            self._source, self._seen, self._suggested = example.where.source, None, example.header.decimal
+    @property
+    def style(self) -> NumberStyle:
+        """What the numbers so far have shown."""
+        return NumberStyle(mark=self._found.mark, dialect=self._found.dialect, unit=self._unit or "")
+
+    def enter(self, where: Where, dialect: Mark | None) -> None:
+        """Call before an example's cells."""
+        if where.source != self._where.source or (where.source == RECORDS and self._trained):
+            self._seen, self._dialect = None, dialect
+        self._where = where
 
     def read(self, cell: Any) -> float:
+        if cell is None:
+            return math.nan
         try:
-            value = self._parse(cell) if isinstance(cell, str) else math.nan if cell is None else float(cell)
+            value = self._parse(cell) if isinstance(cell, str) else float(cell)
         except OverflowError:
             value = math.inf
         except TypeError:
@@ -50,38 +86,86 @@ class NumberReader:
         return value
 
     def _parse(self, text: str) -> float:
-        if text.isdecimal():
-            return float(text)
-        if self._seen == "." and "_" not in text:
-            try:
+        if self._unit == "":  # nearly every cell takes one of these quick ways
+            if text.isdecimal():
                 return float(text)
-            except ValueError:
-                pass
-        plain = _SPACING.sub("", text.strip()).replace("\u2212", "-").lower()
-        if plain in _MISSING or plain in _TRUTH:
-            return _TRUTH.get(plain, math.nan)
-        marks = [mark for mark, form in _WITH_MARK.items() if form.fullmatch(plain)]
-        if not marks:
-            raise ValueError(f"{text[:60]!r} is not a number. Write digits only, without a unit")
-        if "." in plain or "," in plain:
-            mark = self._decide(plain, marks)
-            plain = plain.replace("," if mark == "." else ".", "").replace(",", ".")
-        try:
-            return float(plain)
-        except ValueError:
-            raise ValueError(f"{text[:60]!r} is not a number") from None
+            if self._seen == "." and "_" not in text and not (self._trained and self._trained.mark == ","):
+                try:
+                    return float(text)
+                except ValueError:
+                    pass
+        plain = _SPACING.sub("", text.strip()).replace("\u2212", "-")
+        if plain.lower() in _MISSING or plain.lower() in _TRUTH:
+            return _TRUTH.get(plain.lower(), math.nan)
+        digits, unit = _without_unit(plain)
+        marks = [mark for mark, form in _WITH_MARK.items() if form.fullmatch(digits)]
+        if not marks or not any(map(str.isdecimal, digits)):
+            raise ValueError(f"{text[:60]!r} is not a number")
+        if "." in digits or "," in digits:
+            digits = digits.replace(_OTHER[self._decide(digits, marks)], "").replace(",", ".")
+        value = float(digits)
+        if unit or value:  # a zero needs no unit
+            self._check_unit(text, unit)
+        return value
 
-    def _decide(self, text: str, marks: list[str]) -> str:
-        mark = self._declared or self._seen
-        if mark is None and _EITHER.fullmatch(text):
-            mark = "." if "." in text else self._suggested
-            if mark is None:
-                raise ValueError(f"the comma in {text!r} may mark decimals or thousands. Set data.decimal")
-        self._seen = mark = mark or marks[0]
+    def _check_unit(self, text: str, unit: str) -> None:
+        if self._unit is None:
+            self._unit, self._first_with_unit = unit, text
+        if unit == self._unit or (self._trained and not unit):
+            return
+        if not self._unit:
+            raise ValueError(f"{text[:60]!r} is not a number. Write digits only, without a unit")
+        others = "train's numbers are" if self._trained else f"{self._first_with_unit[:60]!r} above it is"
+        raise ValueError(f"{text[:60]!r} is not in {self._unit!r}, as {others}. Write all in one unit")
+
+    def _decide(self, text: str, marks: list[Mark]) -> Mark:
+        if self._declared:
+            mark = self._declared
+        elif AMBIGUOUS.fullmatch(text):
+            mark = self._resolve(text)
+        else:
+            mark = marks[0]
         if mark not in marks:
-            if self._declared:
-                raise ValueError(f"{text[:60]!r} is not a number when data.decimal is {mark!r}")
+            raise ValueError(f"{text[:60]!r} is not a number when data.decimal is {mark!r}")
+        if self._seen not in (None, mark):
+            if self._trained and self._trained.mark:
+                raise ValueError(
+                    f"{text[:60]!r} is read with another decimal mark than the {self._seen!r} above it, so "
+                    f"this file is ambiguous. Write its numbers with {self._trained.mark!r}, as train does"
+                )
             raise ValueError(
-                f"{text[:60]!r} has another decimal mark than the {mark!r} above it. Set data.decimal"
+                f"{text[:60]!r} has another decimal mark than the {self._seen!r} above it. Set data.decimal"
             )
+        self._seen = mark
+        if self._found.mark is None:
+            self._found = NumberStyle(mark=mark, dialect=self._dialect)
         return mark
+
+    def _resolve(self, text: str) -> Mark:
+        """The decimal mark for a number such as 1,234."""
+        written: Mark = "." if "." in text else ","
+        if self._trained and self._trained.mark:
+            # A file with another delimiter than train's comes from another locale.
+            if written != self._trained.mark and written == self._dialect != self._trained.dialect:
+                self._warn(text, f"the file's delimiter suggests, though train has {self._trained.mark!r}")
+                return written
+            return self._trained.mark
+        if self._seen:
+            return self._seen
+        if written == "," != self._dialect:
+            raise ValueError(f"the comma in {text!r} may mark decimals or thousands. Set data.decimal")
+        if written == "." and self._dialect == ",":
+            self._warn(text, "no number before it says otherwise. If it marks thousands, set data.decimal")
+        return written
+
+    def _warn(self, text: str, reason: str) -> None:
+        if not self._has_warned:
+            self._has_warned = True
+            log.warning(f"{self._where}: the separator in {text!r} is read as a decimal mark, as {reason}.")
+
+
+def _without_unit(text: str) -> tuple[str, str]:
+    for form in _WITH_UNIT:
+        if match := form.fullmatch(text):
+            return match["sign"] + match["digits"], match["unit"]
+    return text, ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import dataclasses
 import hashlib
 import re
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from lodtrain.config import from_override
+from lodtrain.data.conventions import Conventions
 from lodtrain.data.example import Column, listed
 from lodtrain.data.fields import FieldOptions
 from lodtrain.errors import suggest
@@ -79,6 +81,8 @@ class DataOptions(Options):
     window: Window | None = option("Cut each series into examples.", default=None)
     max_length: Size | None = option("Leave longer sequences out of training.", default=None)
     fields: dict[str, FieldOptions] = option("The fields, by name.")
+    # No option: reading train settles it, and a checkpoint keeps it beside the config.
+    conventions: Conventions = dataclasses.field(default_factory=Conventions)
 
     def __post_init__(self) -> None:
         if self.download and "root" not in self.places:

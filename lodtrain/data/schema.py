@@ -18,13 +18,9 @@ _EXAMPLES_A_SPILL = 32
 class Collection:
     """Gathers several fields, and checks that each example's tags line up with what they tag."""
 
-    def __init__(
-        self, options: Mapping[str, FieldOptions], decimal: str | None, fitted: Mapping[str, Field]
-    ) -> None:
+    def __init__(self, options: Mapping[str, FieldOptions], widths: Mapping[str, int]) -> None:
         self._count = 0
-        self._collectors = {
-            name: field.collector(name, decimal, fitted.get(name)) for name, field in options.items()
-        }
+        self._collectors = {name: field.collector(name, widths.get(name)) for name, field in options.items()}
         sequences = {name: field for name, field in options.items() if field.lod_level}
         self._tags = [self._collectors[name] for name, field in sequences.items() if field.tags_steps]
         self._tagged = [self._collectors[name] for name, field in sequences.items() if not field.tags_steps]
@@ -63,6 +59,17 @@ def fit_fields(options: DataOptions, train: Mapping[str, Raw]) -> dict[str, Fiel
     for name, field in options.fields.items():
         sharing.setdefault(field.owner(name), []).append(train[name])
     return _fields(options, {name: options.fields[name].fit(name, raws) for name, raws in sharing.items()})
+
+
+def extend_fields(
+    options: DataOptions, fields: Mapping[str, Field], former: Mapping[str, Field]
+) -> dict[str, Field]:
+    """`former[name]` is an earlier model's field, whose fit the field `name` takes over and adds to."""
+    fitted = {name: field.fitted for name, field in fields.items()}
+    for name, earlier in former.items():
+        owner = options.fields[name].owner(name)
+        fitted[owner] = options.fields[owner].extend(earlier, fitted[owner]) or fitted[owner]
+    return _fields(options, fitted)
 
 
 def store_fields(fields: Mapping[str, Field]) -> dict[str, Any]:

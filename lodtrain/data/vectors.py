@@ -33,11 +33,15 @@ def read_vectors(path: str | Path, vocabulary: Vocabulary, width: int, where: ob
         spellings.setdefault(_composed(entry).lower(), []).append(index)
     rows = np.zeros((len(vocabulary), width), np.float32)
     found, exact = np.zeros((2, len(vocabulary)), bool)
-    checked = False
+    checked, count, promised = False, 0, 0
     for number, line in enumerate(read_lines(sources[0]), 1):
         line = line.replace("\t", " ").rstrip(" ")
-        if not line or (not checked and _is_header(line, width, Where(name, number))):
+        if not line:
             continue
+        if not checked and _is_header(line, width, Where(name, number)):
+            promised = int(line.split()[0])
+            continue
+        count += 1
         # Most lines are not wanted, so their numbers are not parsed. Extra spaces belong to the token.
         spaces = line.count(" ")
         if spaces == width and checked:
@@ -51,6 +55,10 @@ def read_vectors(path: str | Path, vocabulary: Vocabulary, width: int, where: ob
             if not found[index] or (same and not exact[index]):
                 rows[index] = _numbers(line.rsplit(None, width)[-width:], Where(name, number))
                 found[index], exact[index] = True, same
+    if count < promised:
+        log.warning(
+            f"{name}: its header promises {promised:,} vectors, and it has {count:,}. Is it complete?"
+        )
     words = np.array([entry not in (UNKNOWN, BOUNDARY) for entry in vocabulary], bool)
     covered, total = int(found[words].sum()), int(words.sum())
     if not covered:

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from decimal import Decimal
 from functools import cached_property
 from typing import Any, final
 
+from lodtrain.data.numbers import AMBIGUOUS
+
 UNKNOWN, BOUNDARY = "<unk>", "</s>"
 UNKNOWN_ID, BOUNDARY_ID = 0, 1
+
+_NUMBER = re.compile(r"[-+]?[0-9]*[.,]?[0-9]+(e[-+]?[0-9]{1,3})?")
+_TRUTH = {"false": Decimal(0), "true": Decimal(1)}
 
 
 @final
@@ -41,6 +48,21 @@ class Vocabulary:
     def ids(self) -> dict[str, int]:
         return {entry: index for index, entry in enumerate(self.entries)}
 
+    @cached_property
+    def by_value(self) -> dict[Decimal, list[str]]:
+        """The entries that spell a number or a truth value."""
+        found: dict[Decimal, list[str]] = {}
+        for entry in self.entries:
+            if (value := _value(entry)) is not None:
+                found.setdefault(value, []).append(entry)
+        return found
+
+    def equal(self, name: str) -> str | None:
+        """The one entry with the value of `name`, as 1.0 for 1 or True for true."""
+        value = _value(name)
+        entries = [] if value is None else self.by_value.get(value, [])
+        return entries[0] if len(entries) == 1 else None
+
     def __len__(self) -> int:
         return len(self.entries)
 
@@ -49,3 +71,10 @@ class Vocabulary:
 
     def __getitem__(self, index: int) -> str:
         return self.entries[index]
+
+
+def _value(name: str) -> Decimal | None:
+    text = name.lower()
+    if _NUMBER.fullmatch(text) and not ("," in text and AMBIGUOUS.fullmatch(text)):
+        return Decimal(text.replace(",", "."))
+    return _TRUTH.get(text)

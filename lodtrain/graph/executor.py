@@ -43,6 +43,12 @@ class Runner:
         self, feed: Mapping[str, LoDTensor], scope: Scope, training: bool = False, step: int = 0
     ) -> tuple[Values, Gradients]:
         """The fetched values and the wanted gradients, in the backend's memory. The feed is on the host."""
+        with scope.lock:
+            return self._run(feed, scope, training, step)
+
+    def _run(
+        self, feed: Mapping[str, LoDTensor], scope: Scope, training: bool, step: int
+    ) -> tuple[Values, Gradients]:
         backend = self.backend
         if scope is not self._scope or any(weight.backend is not backend for weight in self._bound):
             self._bound = [scope.weight(parameter, backend) for parameter in self._parameters]
@@ -97,11 +103,12 @@ class Executor:
         if missing := [variable.name for variable in runner.inputs if variable.name not in fed]:
             raise ValueError(f"the feed lacks {', '.join(map(repr, missing))}")
         scope = self._scope if scope is None else scope
-        for parameter in program.parameters():
-            scope.weight(parameter, runner.backend)
-        scope.changed()  # the caller may have written to a parameter in place
-        values, gradients = runner(fed, scope, training, self._step)
-        self._step += training
+        with scope.lock:
+            for parameter in program.parameters():
+                scope.weight(parameter, runner.backend)
+            scope.changed()  # the caller may have written to a parameter in place
+            values, gradients = runner(fed, scope, training, self._step)
+            self._step += training
 
         results = []
         for variable, is_gradient in fetches:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, final
 
@@ -44,6 +45,14 @@ class Scope(Mapping[str, Array]):
 
     def __init__(self) -> None:
         self._weights: dict[str, Weight] = {}
+        self.lock = threading.RLock()  # a run fills in the weights' derived forms, so runs must take turns
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A lock can be neither copied nor pickled."""
+        return {"weights": self._weights}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._weights, self.lock = state["weights"], threading.RLock()
 
     def __getitem__(self, name: str) -> Array:
         weight = self._weights[name]

@@ -9,7 +9,8 @@ from typing import Any, final
 from lodtrain import backends, checkpoint
 from lodtrain.backends import Backend
 from lodtrain.checkpoint.network import rebuild
-from lodtrain.data import load_file, load_split
+from lodtrain.data import load_file
+from lodtrain.data.readers import UNSTATED, FileForm
 from lodtrain.errors import UserError
 from lodtrain.graph import Scope
 from lodtrain.inference.generation import Sampler, generate
@@ -42,6 +43,8 @@ class Model:
         keep: Sequence[str | int] = (),
         top_k: int | None = None,
         layer: str | None = None,
+        input_format: str | None = None,
+        encoding: str | None = None,
     ) -> list[Record]:
         """A record for each example, in order.
 
@@ -50,12 +53,20 @@ class Model:
             keep: Columns to copy into each record.
             top_k: Add the likeliest answers, with their probabilities.
             layer: Give this layer's vectors in place of the predictions.
+            input_format: The file's format, as `data.format` names them. Default: by its name and content.
+            encoding: The file's encoding. Default: UTF-8 or UTF-16, and else that of train.
         """
         if isinstance(examples, str | Mapping):
             raise UserError("predict takes a list of examples, or a file as a Path. Put this one in a list")
+        if hasattr(examples, "columns"):  # looping over a table gives its columns, or their names
+            raise UserError(
+                'predict takes a table as a list of rows: frame.to_dict("records") from pandas, or '
+                "frame.to_dicts() from Polars"
+            )
         predictor = self.predictor(keep, top_k, layer)
         inputs = predictor.inputs
-        read = inputs.read(examples) if isinstance(examples, Path) else inputs.from_records(examples)
+        form = _file_form(input_format, encoding, isinstance(examples, Path))
+        read = inputs.read(examples, form) if isinstance(examples, Path) else inputs.from_records(examples)
         return [record for batch in predictor.batches(read) for record in predictor(batch)]
 
     def predictor(
@@ -68,7 +79,14 @@ class Model:
             self._predictors[key] = Predictor(self._network, self._scope, self._backend, *key)
         return self._predictors[key]
 
-    def evaluate(self, data: str | Path | None = None, *, batch_size: int | None = None) -> dict[str, Any]:
+    def evaluate(
+        self,
+        data: str | Path | None = None,
+        *,
+        batch_size: int | None = None,
+        input_format: str | None = None,
+        encoding: str | None = None,
+    ) -> dict[str, Any]:
         """Score a file, by default the config's test split: {"examples", "loss", "metrics", "details"}.
 
         `details[head]` may hold `baselines` ({name: metrics}), `classes` ({name: {"precision", "recall",
@@ -76,11 +94,12 @@ class Model:
         """
         if batch_size is not None and batch_size < 1:
             raise UserError(f"batch_size must be at least 1, got {batch_size}")
-        options, fields = self._network.config, self._network.fields
-        if data is None:
-            dataset = load_split(options.data, fields, options.seed, "test")
-        else:
-            dataset = load_file(options.data, fields, data)
+        network, form = self._network, _file_form(input_format, encoding, data is not None)
+        dataset = (
+            network.load_split("test")
+            if data is None
+            else load_file(network.config.data, network.fields, data, form)
+        )
         return Scorer(self._network, self._backend)(dataset, self._scope, batch_size, details=True)
 
     def generate(
@@ -108,3 +127,10 @@ class Model:
     def stream(self, layer: str | None = None) -> Stream:
         """One sequence, to `feed` chunk by chunk. The model must read in one direction."""
         return Stream(self._network, self._scope, self._backend, layer)
+
+
+def _file_form(input_format: str | None, encoding: str | None, has_file: bool) -> FileForm:
+    form = FileForm(input_format, encoding)
+    if form != UNSTATED and not has_file:
+        raise UserError("an input format or an encoding describes a file, and none is named")
+    return form

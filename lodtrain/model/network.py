@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast, final
 import numpy as np
 
 from lodtrain.backends import Backend, select
-from lodtrain.data import Dataset, Field
+from lodtrain.data import Dataset, Field, load_split
 from lodtrain.errors import UserError, log, suggest
 from lodtrain.graph import Program, Scope, Variable, program_guard
 from lodtrain.graph.program import Fill
@@ -50,6 +50,7 @@ class Network:
     ) -> None:
         self.config = config
         self.fields = fields
+        self.trained_on: Mapping[str, Any] | None = None  # what a checkpoint says of its train split
         self.program = Program(config.seed)
         self.program.default_fill = initializer
         stream = config.data.stream
@@ -98,6 +99,10 @@ class Network:
         for name, head in self.heads.items():
             head.statistics = stored.get(name)
 
+    def load_split(self, split: str) -> Dataset:
+        """One of the config's splits, as training had it."""
+        return load_split(self.config.data, self.fields, self.config.seed, split, self.trained_on)
+
     def prepare(self, train: Dataset, backend: Backend | None = None, scope: Scope | None = None) -> Dataset:
         """Call before training or resuming. Sets `statistics`, and returns the examples to train on."""
         try:
@@ -112,22 +117,24 @@ class Network:
                 log.warning(f"{field.options.where()}: no layer uses this field. Name it in an `input`")
         backend, scope = backend or select(), Scope() if scope is None else scope
         for head in self.heads.values():
-            mask = head.learnable(train, backend, scope)
-            if mask is not None and not mask.all():
-                if not mask.any():
-                    raise head.options.error("no example of train has a target that this head can produce")
+            if unlearnable := head.unlearnable(train, backend, scope):
+                first, reason = next(iter(unlearnable.items()))
+                instance = ": ".join(filter(None, (str(train.where(first)), reason)))
+                if len(unlearnable) == len(train):
+                    message = "no example of train has a target that this head can produce"
+                    raise head.options.error(f"{message}. The first is {instance}")
                 log.warning(
-                    f"train: dropped {len(mask) - mask.sum()} of {len(mask)} examples whose target "
-                    f"{head.name!r} cannot produce"
+                    f"train: dropped {len(unlearnable)} of {len(train)} examples whose target {head.name!r} "
+                    f"cannot produce. The first is {instance}"
                 )
-                train = train.select(np.flatnonzero(mask))
+                train = train.select(np.setdiff1d(np.arange(len(train)), list(unlearnable)))
         self.statistics = {name: head.fit(train) for name, head in self.heads.items()}
         return train
 
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
         """Each axis of a parameter that runs along a field's tokens or classes."""
         for table, field in self.assembly.tables.items():
-            yield VocabularyAxis(table, 0, field.vocabulary.entries)
+            yield VocabularyAxis(table, 0, field)
         multi_hot = {
             self.assembly.inputs[name]: field for name, field in self.fields.items() if field.is_multi_hot
         }
@@ -136,7 +143,7 @@ class Network:
             if len(read) == 1 and (source := multi_hot.get(read[0])):
                 for weight in node.inputs:
                     if weight and weight.is_parameter and weight.shape[:-1] == (source.width,):
-                        yield VocabularyAxis(weight, 0, source.vocabulary.entries)
+                        yield VocabularyAxis(weight, 0, source)
         for head in self.heads.values():
             yield from head.vocabulary_axes()
 

@@ -11,10 +11,15 @@ from lodtrain.lod import Array, Indices, Level, LoDTensor, tensor
 from lodtrain.ops import checks
 
 
+def frame_costs(labels: Array, level: Level) -> Array:
+    """The frames that each label takes. One that repeats the label before it needs a blank frame too."""
+    costs: Array = 1 + ((labels == np.roll(labels, 1)) & (level.positions > 0))
+    return costs
+
+
 def labels_that_fit(labels: Array, level: Level, frames: Indices) -> Array:
-    """Whether each label has a frame left. One that repeats the label before it needs a blank frame too."""
-    costs = 1 + ((labels == np.roll(labels, 1)) & (level.positions > 0))
-    spent = np.r_[0, costs.cumsum()]
+    """Whether each label has a frame left."""
+    spent = np.r_[0, frame_costs(labels, level).cumsum()]
     fits: Array = spent[1:] - spent[level.offsets[level.owners]] <= frames[level.owners]
     return fits
 

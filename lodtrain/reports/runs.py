@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, final
 
 from lodtrain import backends, checkpoint
 from lodtrain.checkpoint.network import rebuild
-from lodtrain.data import load_split
 from lodtrain.errors import UserError, Where, log
 from lodtrain.model import Network, Scorer, flat_scores
 from lodtrain.reports.mistakes import Findings, answering_heads, examine
@@ -74,10 +73,10 @@ def read_run(folder: Path) -> RunSummary:
     try:
         dataset = None
         if config.data.test is not None:
-            dataset = load_split(config.data, network.fields, config.seed, "test")
+            dataset = network.load_split("test")
             run.test, run.examined = Scorer(network, backend)(dataset, scope), "test"
         if config.data.valid is not None and answering_heads(network):
-            dataset, run.examined = load_split(config.data, network.fields, config.seed, "valid"), "valid"
+            dataset, run.examined = network.load_split("valid"), "valid"
         if dataset is not None:
             run.findings = examine(network, scope, backend, dataset)
     except UserError as error:

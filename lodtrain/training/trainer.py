@@ -44,6 +44,7 @@ class Trainer:
         ranks: Ranks = ALONE,
     ) -> None:
         self.config = config
+        self.conventions = splits.conventions
         self.ranks = ranks
         self.backend = backend or backends.select(config.device, config.threads, tf32=config.train.tf32)
         self.scope = Scope() if scope is None else scope

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TypeAlias
 
 import numpy as np
 
 from lodtrain import checkpoint
+from lodtrain.checkpoint import Checkpoint
 from lodtrain.checkpoint.network import rebuild
 from lodtrain.checkpoint.patterns import matching, renamed
+from lodtrain.data import Field
+from lodtrain.data.schema import extend_fields
 from lodtrain.errors import UserError, log, raise_together, suggest
 from lodtrain.graph import Scope
 from lodtrain.lod import Array
 from lodtrain.model import Network
-from lodtrain.training.options import InitFrom, TrainOptions
+from lodtrain.training.options import Config, InitFrom, TrainOptions
 
 # For each axis that runs along a vocabulary, what its places stand for. Numbers mark those that are no
 # token or class: CTC's blank, a CRF's start and end, the row for the classes that train lacks.
@@ -34,14 +37,68 @@ def freeze(network: Network, options: TrainOptions) -> None:
         log.info(f"Frozen: {', '.join(names)}")
 
 
-def start_from(options: InitFrom, network: Network, scope: Scope) -> None:
-    """Write what fits over the initial values in `scope`, and say what did and did not."""
+def inherited_fields(config: Config, fields: dict[str, Field]) -> dict[str, Field]:
+    """The fields with the vocabularies and normalisers that the loaded parameters were trained with.
+
+    What train adds to a vocabulary comes after the former entries.
+    """
+    options = config.train.init_from
+    assert isinstance(options, InitFrom)
+    stored, former = _load(options)
+    network = Network(config, fields)
+    origins = _origins(options, stored.parameters, network)
+    loaded = {name: origin for name, origin in origins.items() if name in network.program.variables}
+    pairs = {
+        name: former.fields[name]
+        for name in _feeding(network, loaded)
+        if name in former.fields and not fields[name].vocabulary
+    }
+    former_axes = _fields_along_axes(former)
+    for (name, axis), field in _fields_along_axes(network).items():
+        if earlier := former_axes.get((loaded.get(name, ""), axis)):
+            pairs[field.name] = earlier
+    inherited = extend_fields(config.data, fields, pairs)
+    kept = [
+        f"{name} ({len(field.vocabulary) - len(pairs[name].vocabulary):,} entries added)"
+        if field.vocabulary
+        else name
+        for name, field in inherited.items()
+        if name in pairs and field.fitted is not fields[name].fitted
+    ]
+    if kept:
+        log.info(f"Keeping the vocabularies and normalisers of {stored.path} for: {', '.join(kept)}")
+    return inherited
+
+
+def _load(options: InitFrom) -> tuple[Checkpoint, Network]:
     try:
         stored = checkpoint.load(options.path)
-        old_axes, new_axes = _axes(rebuild(stored)), _axes(network)
+        return stored, rebuild(stored)
     except UserError as error:
         raise options.error(str(error), "path") from None
-    origins = _origins(options, stored.parameters, scope)
+
+
+def _feeding(network: Network, parameters: Collection[str]) -> set[str]:
+    """The fields that the layers with these parameters read or predict."""
+    lineages, fields = network.assembly.lineages(), set[str]()
+    for node in network.program.nodes:
+        if any(variable and variable.name in parameters for variable in node.inputs):
+            fields |= lineages[node.outputs[0]].fields
+            if head := network.heads.get(node.layer.path[0]):
+                fields.add(head.field.name)
+    return fields
+
+
+def _fields_along_axes(network: Network) -> dict[tuple[str, int], Field]:
+    """By a parameter's name and axis, a field whose vocabulary runs along it."""
+    return {(along.parameter.name, along.axis): along.field for along in network.vocabulary_axes()}
+
+
+def start_from(options: InitFrom, network: Network, scope: Scope) -> None:
+    """Write what fits over the initial values in `scope`, and say what did and did not."""
+    stored, former = _load(options)
+    old_axes, new_axes = _axes(former), _axes(network)
+    origins = _origins(options, stored.parameters, network)
     loaded, fresh, lines = [], [], []
     for name in (parameter.name for parameter in network.parameters()):
         if (origin := origins.get(name)) is None:
@@ -67,8 +124,9 @@ def start_from(options: InitFrom, network: Network, scope: Scope) -> None:
         log.warning(f"Frozen but not loaded, so left at their initial values: {', '.join(idle)}")
 
 
-def _origins(options: InitFrom, stored: Mapping[str, Array], wanted: Scope) -> dict[str, str]:
+def _origins(options: InitFrom, stored: Mapping[str, Array], network: Network) -> dict[str, str]:
     """The stored names, by the name that each has in the new model."""
+    wanted = [parameter.name for parameter in network.parameters()]
     ignored = matching(options.ignore, stored, options.where("ignore"))
     names = [name for name in matching(options.only, stored, options.where("only")) if name not in ignored]
     moved = matching(list(options.rename), names, options.where("rename"))
@@ -77,7 +135,7 @@ def _origins(options: InitFrom, stored: Mapping[str, Array], wanted: Scope) -> d
     errors = []
     for name in moved:
         target = renamed(name, options.rename)
-        if target not in list(wanted):
+        if target not in wanted:
             errors.append(f"{name!r} would be {target!r}, which the model lacks. {suggest(target, wanted)}")
         elif targets.setdefault(target, name) != name:
             errors.append(f"{targets[target]!r} and {name!r} would both be {target!r}.")
@@ -112,7 +170,11 @@ def _copy(source: Array, old: Axes, target: Array, new: Axes) -> str:
 
 def _axes(network: Network) -> dict[str, Axes]:
     found: dict[str, Axes] = {}
-    for parameter, axis, entries in network.vocabulary_axes():
-        extra = parameter.shape[axis] - len(entries)
-        found.setdefault(parameter.name, {})[axis] = [*entries, *range(-1, -1 - extra, -1)]
+    for parameter, axis, field, start in network.vocabulary_axes():
+        after = parameter.shape[axis] - start - len(field.vocabulary)
+        found.setdefault(parameter.name, {})[axis] = [
+            *range(start),
+            *field.vocabulary,
+            *range(-1, -1 - after, -1),
+        ]
     return found

@@ -10,6 +10,7 @@ import pytest
 
 from lodtrain.data import Lanes, blocks, load_split, load_splits
 from lodtrain.data.splits import loader as splits
+from lodtrain.data.splits import tables
 from lodtrain.data.storage import cache
 from lodtrain.errors import UserError
 from tests.data.helpers import REVIEWS, contents
@@ -47,8 +48,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """An entry for each time that files are parsed."""
-    calls, read = [], splits.read_files
-    monkeypatch.setattr(splits, "read_files", lambda *arguments: calls.append(1) or read(*arguments))
+    calls, read = [], tables.read_files
+    monkeypatch.setattr(tables, "read_files", lambda *arguments: calls.append(1) or read(*arguments))
     return calls
 
 
@@ -70,11 +71,11 @@ def test_mapped_splits_made_in_blocks_equal_those_read_at_once(case, configure, 
     assert not folder.exists()
     monkeypatch.setattr(blocks, "BLOCK", 16)
     for found in (load_splits(options, 1), load_splits(options, 1)):
-        for ours, theirs in zip(found[1:], expected[1:], strict=True):
+        for ours, theirs in zip(found[1:4], expected[1:4], strict=True):
             assert (ours is None) == (theirs is None)
             if theirs is None:
                 continue
-            assert not any(it.rows.flags.writeable for it in ours.contents[0].values())
+            assert not any(ours.table[name].values.rows.flags.writeable for name in fields)
             if case != "every kind":  # a sum over blocks rounds in another way
                 assert ours.fingerprint() == theirs.fingerprint() or case == "by example"
             batches = [
@@ -103,7 +104,16 @@ def test_only_a_change_of_content_or_settings_reads_the_files_again(configure, r
     assert is_read(options)
     assert is_read(configure({"a.csv": TABLE}, REVIEWS | {"text": {"type": "tokens", "max_size": 5}}))
     shared = configure({"a.csv": TABLE}, REVIEWS, valid=0.2)
-    assert is_read(shared) and is_read(shared, seed=2) and not is_read(shared)
+    assert is_read(shared) and not is_read(shared, seed=2) and not is_read(shared)
+
+
+def test_one_entry_serves_every_seed_and_checking_adds_none(configure, folder):
+    options = configure({"a.csv": TABLE}, REVIEWS, valid=0.2)
+    load_splits(options, 1, keep=False)
+    assert not folder.exists()
+    found = [load_splits(options, seed).valid.fingerprint() for seed in (1, 2, 3)]
+    assert found == [in_memory(options, seed).valid.fingerprint() for seed in (1, 2, 3)]
+    assert len(set(found)) == 3 and len(entries(folder)) == 1
 
 
 def test_a_file_moved_to_another_class_is_read_again(configure, tmp_path):
@@ -120,6 +130,29 @@ def test_notices_are_repeated(configure, caplog, reads):
     caplog.clear(), reads.clear()
     assert load_splits(options, 1).test.unseen["topic"] == ["new"]
     assert "train lacks: 'new'" in caplog.text and not reads
+
+
+def test_a_quiet_run_keeps_its_notices_for_the_next(configure, caplog):
+    options = configure({"a.csv": TABLE}, REVIEWS, max_length=4)
+    with caplog.at_level(logging.ERROR, "lodtrain"):
+        load_splits(options, 1)
+    assert not caplog.text
+    with caplog.at_level(logging.INFO, "lodtrain"):
+        load_splits(options, 1)
+    assert "dropped" in caplog.text
+
+
+def test_a_flipped_bit_in_any_file_is_noticed(configure, folder, caplog):
+    options = configure({"a.csv": TABLE}, REVIEWS)
+    expected = contents(load_splits(options, 1).train)
+    (entry,) = entries(folder)
+    for path in sorted(entry.iterdir()):
+        damaged = bytearray(path.read_bytes())
+        damaged[-9] ^= 1
+        path.write_bytes(damaged)
+        caplog.clear()
+        assert contents(load_splits(options, 1).train) == expected
+        assert "damaged" in caplog.text
 
 
 @pytest.mark.parametrize("damage", ["unnamed", "train-0.npy", "index.json"])
@@ -160,14 +193,14 @@ def test_bad_data_and_data_that_changes_leave_no_entry(configure, folder, monkey
 
 
 def test_entries_unused_for_a_month_are_removed(configure, folder):
-    options = configure({"a.csv": TABLE}, REVIEWS, valid=0.2)
+    options, other, third = (configure({"a.csv": TABLE}, REVIEWS, max_length=limit) for limit in (5, 6, 7))
     load_splits(options, 1)
     (used,) = entries(folder)
-    load_splits(options, 2)
+    load_splits(other, 1)
     (unused,) = set(entries(folder)) - {used}
     for entry in (used, unused):
         os.utime(entry, (0, time.time() - 31 * 24 * 3600))
-    load_splits(options, 1), load_splits(options, 3)
+    load_splits(options, 1), load_splits(third, 1)
     assert used.exists() and not unused.exists()
 
 

@@ -168,3 +168,9 @@ def test_wrong_vectors(tmp_path, text, message):
     (tmp_path / "a.vec").write_text(text)
     with pytest.raises(UserError, match=message):
         read_vectors(tmp_path / "a.vec", WORDS, 2)
+
+
+def test_fewer_vectors_than_the_header_promises_get_a_warning(tmp_path, caplog):
+    (tmp_path / "v.txt").write_text("5 2\na 1 2\nb 3 4\n")
+    read_vectors(tmp_path / "v.txt", Vocabulary(["<unk>", "</s>", "a"]), 2)
+    assert "promises 5 vectors, and it has 2" in caplog.text

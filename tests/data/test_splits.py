@@ -15,9 +15,9 @@ FORECAST = {"x": RAW_SERIES, "y": RAW_SERIES | {"column": "x", "future": True}}
 def test_shares_are_stratified_disjoint_and_repeatable(configure):
     options = configure({"a.csv": NUMBERED}, REVIEWS, valid=0.2, test=0.1)
     splits = load_splits(options, 1)
-    counts = [Counter(contents(it)["topic"]) for it in splits[1:]]
+    counts = [Counter(contents(it)["topic"]) for it in splits[1:4]]
     assert counts == [{"a": 56, "b": 14}, {"a": 16, "b": 4}, {"a": 8, "b": 2}]
-    assert {text[0] for it in splits[2:] for text in contents(it)["text"]} == {"<unk>"}
+    assert {text[0] for it in splits[2:4] for text in contents(it)["text"]} == {"<unk>"}
     assert load_split(options, splits.fields, 1, "valid").fingerprint() == splits.valid.fingerprint()
     assert load_splits(options, 2).train.fingerprint() != splits.train.fingerprint()
 
@@ -64,7 +64,7 @@ def test_tails_are_in_order(configure):
     options = configure(
         table, {"x": {"type": "number", "scale": "none"}}, valid={"last": 0.2}, test={"last": 0.1}
     )
-    assert [contents(it)["x"] for it in load_splits(options, 1)[1:]] == [list(range(7)), [7, 8], [9]]
+    assert [contents(it)["x"] for it in load_splits(options, 1)[1:4]] == [list(range(7)), [7, 8], [9]]
 
 
 def test_max_length_filters_train_only(configure, caplog):

@@ -1,14 +1,17 @@
 import csv
 import dataclasses
 import io
+import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import lodtrain as lt
 from lodtrain import checkpoint
 from lodtrain.inference import WRITERS
+from tests.cli.calling import caller
 from tests.model.building import untrained
 from tests.tasks import assert_close, train
 
@@ -139,3 +142,53 @@ def test_a_new_file_may_be_utf_8_though_train_was_not(tmp_path):
     model = lt.load(tmp_path / "run")
     assert model.predict(old) == model.predict(new) == model.predict(["café", "naïve"] * 8)
     assert model.evaluate(old) == model.evaluate(new)
+
+
+def test_threads_share_a_model(churn):
+    rows = [
+        [{"user": 1, "time": time, "page": "home", "age": age} for time in range(age % 5 + 1)]
+        for age in range(64)
+    ]
+    expected = list(map(lt.load(churn / "run").predict, rows))
+    model = lt.load(churn / "run")
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(model.predict, rows)) == expected
+    finally:
+        sys.setswitchinterval(interval)
+    assert list(map(model.predict, rows)) == expected
+
+
+def test_a_checkpoint_keeps_the_decimal_mark(tmp_path):
+    (tmp_path / "a.csv").write_text("x;y\n1.234,5;1\n2.500;2\n")
+    data = {"train": "a.csv", "valid": None, "fields": {"x": {"type": "number"}, "y": {"type": "number"}}}
+    train(tmp_path, data, {"out": {"type": "regressor", "input": "x", "target": "y"}}, epochs=1)
+    written, plain, small = lt.load(tmp_path / "run").predict([{"x": "2.500"}, {"x": 2500}, {"x": 2.5}])
+    assert written == plain != small
+
+
+def test_a_stated_format_and_encoding_overrule_the_file(tmp_path, capsys):
+    call = caller(capsys)
+    (tmp_path / "a.conll").write_text("Ада B-PER\nspi O\n\n" * 4)
+    fields = {"page": {"type": "tokens", "column": 0}, "tags": {"type": "tags", "column": 1}}
+    train(
+        tmp_path, {"train": "a.conll", "fields": fields}, EMBED | {"out": {"type": "crf", "target": "tags"}}
+    )
+    run, new = tmp_path / "run", tmp_path / "new.csv"
+
+    def lengths(*options):
+        return [
+            len(json.loads(line)["out"]["tags"]) for line in call("predict", run, new, *options).splitlines()
+        ]
+
+    new.write_text("text O\nspi O\nspi O\n")
+    assert lengths("--input-format", "conll") == [3]
+    assert lengths("--input-format", "text") == [2, 2, 2]
+    assert lengths("--input-format", "csv") == [2, 2]
+    assert "Did you mean 'conll'" in call("predict", run, new, "--input-format", "conl", status=2)
+    new.write_text("Ада B-PER\nspi O\n\n" * 4, "cp1251")
+    stated = call("evaluate", run, "--data", new, "--input-format", "conll", "--encoding", "cp1251")
+    assert stated == call("evaluate", run, "--data", tmp_path / "a.conll")
+    assert "none is named" in call("evaluate", run, "--encoding", "cp1251", status=2)

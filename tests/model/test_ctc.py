@@ -1,6 +1,7 @@
 import itertools
 import math
 import random
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -105,6 +106,7 @@ def test_targets_that_cannot_fit_are_dropped_from_train_and_counted(tmp_path, ca
     kept = [len(row["text"].split()) for row in table() if fits(row)]
     assert train.lengths("text").tolist() == kept
     assert f"dropped {24 - len(kept)} of 24 examples" in caplog.text
+    assert re.search(r"\.jsonl:\d+: it has \d+ frame\(s\) and needs \d+", caplog.text)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,8 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import checkpoint
-from lodtrain.data import load_splits
 from lodtrain.errors import UserError
-from lodtrain.training import Trainer, load_config
+from lodtrain.training import Trainer, load_config, load_data
 from tests.tasks import write_jsonl
 from tests.training import tasks
 
@@ -25,7 +24,7 @@ def home(tmp_path_factory):
 
 def start(config, *overrides):
     options = load_config(config, overrides)
-    return Trainer(options, load_splits(options.data, options.seed))
+    return Trainer(options, load_data(options))
 
 
 def test_patterns_and_renames_choose_what_is_loaded(home, caplog):
@@ -59,7 +58,7 @@ def test_another_shape_is_named_and_left_out(home, caplog):
     ],
 )
 def test_rows_and_columns_follow_their_tokens(tmp_path, kind, head, axes):
-    """The second data set drops `a`, adds `d` and reverses the frequencies, so that every id changes."""
+    """The second data set lacks `a`, adds `d` and reverses the frequencies."""
 
     def configure(letters):
         examples = [{"text": f"{it} {it}{it}", "y": f"{it} {it}" if kind == "tags" else it} for it in letters]
@@ -76,7 +75,9 @@ def test_rows_and_columns_follow_their_tokens(tmp_path, kind, head, axes):
 
     lt.train(configure("aaabbc"), output=tmp_path / "base")
     base, config = checkpoint.load(tmp_path / "base"), configure("cccddb")
-    plain, trainer = start(config).parameters(), start(config, f"train.init_from={tmp_path / 'base'}")
+    trainer = start(config, f"train.init_from={tmp_path / 'base'}")
+    options = load_config(config)
+    plain = Trainer(options, load_data(trainer.config)).parameters()
     # For each axis, the place of the vocabulary's first entry, or None if it has no vocabulary.
     for name, firsts in ({"embed_w": (0, None), "out_w": (None, 0), "out_b": (0,)} | axes).items():
         field = "text" if name == "embed_w" else "y"
@@ -86,11 +87,31 @@ def test_rows_and_columns_follow_their_tokens(tmp_path, kind, head, axes):
             return tuple(slice(None) if it is None else it + entries.index(token) for it in firsts)
 
         tuned = trainer.parameters()[name]
-        for token in "bc":
+        assert new[: len(old)] == old
+        for token in "abc":
             assert np.array_equal(tuned[at(new, token)], base.parameters[name][at(old, token)]), name
         assert np.array_equal(tuned[at(new, "d")], plain[name][at(new, "d")]), name
     if head == "ctc":
         assert trainer.parameters()["out_b"][-1] == base.parameters["out_b"][-1] != 0
+
+
+def test_normalisers_are_kept_and_the_classes_of_another_task_are_not(tmp_path):
+    def configure(offset, classes):
+        write_jsonl(tmp_path / "train.jsonl", [{"x": offset + n, "y": classes[n % 2]} for n in range(8)])
+        return {
+            "data": {
+                "train": str(tmp_path / "train.jsonl"),
+                "valid": None,
+                "fields": {"x": {"type": "number"}, "y": {"type": "label"}},
+            },
+            "model": {"hidden": {"type": "fc", "size": 3}, "out": {"type": "classifier", "target": "y"}},
+            "train": {"epochs": 1},
+        }
+
+    lt.train(configure(0, "ab"), output=tmp_path / "base")
+    lt.train(configure(100, "cd"), [f"train.init_from={tmp_path / 'base'}"], tmp_path / "tuned")
+    fields = checkpoint.load(tmp_path / "tuned").fields
+    assert fields["x"]["mean"] == [3.5] and fields["y"]["vocabulary"] == ["c", "d"]
 
 
 def test_frozen_parameters_stay_and_resuming_needs_no_source(home, tmp_path):

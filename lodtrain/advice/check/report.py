@@ -10,9 +10,8 @@ from lodtrain import backends
 from lodtrain.advice.check.cost import measure, recording
 from lodtrain.advice.check.structure import describe_fusions, describe_layers
 from lodtrain.advice.check.survey import describe_fields, describe_splits
-from lodtrain.data import load_splits
 from lodtrain.errors import UserError
-from lodtrain.training import Trainer, load_config
+from lodtrain.training import Trainer, load_config, load_data
 from lodtrain.training.optim.updater import NotFinite
 
 
@@ -20,7 +19,7 @@ def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The report as JSON data, or the UserError that training would begin with."""
     config = load_config(path, overrides)
     backend, kernels = recording(backends.select(config.device, config.threads, tf32=config.train.tf32))
-    splits = load_splits(config.data, config.seed)
+    splits = load_data(config, keep=False)
     trainer = Trainer(config, splits, backend)
     network = trainer.network
     network.monitor(config.train.monitor, config.train.where("monitor"))

@@ -6,13 +6,13 @@ import re
 import unicodedata
 from collections import Counter
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, final
+from typing import Any, Literal, TypeAlias, final, get_args
 
 import numpy as np
 
 from lodtrain.data.cells import as_text, split_series, words, written_list
 from lodtrain.data.example import Column, folded
-from lodtrain.data.numbers import NumberReader
+from lodtrain.data.numbers import Mark, NumberReader
 from lodtrain.data.readers.header_rows import TARGET_NAME, TEXT_NAMES
 from lodtrain.lod import Array
 
@@ -30,7 +30,7 @@ _LISTS = (list, np.ndarray)
 
 def _numbers(cells: list[Any]) -> Array | None:
     """NaN where one is missing. A few may be unreadable, so that reading for real names their lines."""
-    for mark in ".,":
+    for mark in get_args(Mark):
         reader, values, spare = NumberReader(mark), [], len(cells) // 20
         for cell in cells:
             try:

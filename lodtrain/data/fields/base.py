@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -77,13 +77,17 @@ class FieldOptions(Choice):
     def check_as_steps(self) -> None:
         """Raise a UserError if the field cannot take each row of a table as one step."""
 
-    def collector(self, name: str, decimal: str | None, field: Field | None) -> Collector:
-        """`field` is None while train is read, and the fitted field afterwards."""
+    def collector(self, name: str, width: int | None) -> Collector:
+        """`width` is that of train's rows, or None while train itself is read."""
         raise NotImplementedError
 
     def fit(self, name: str, train: Sequence[Raw]) -> Fitted:
         """`train` has an entry for each field that shares this one's fit."""
         raise NotImplementedError
+
+    def extend(self, former: Field, fitted: Any) -> Fitted | None:
+        """The fit for a model that starts from one with the field `former`, if it can take that over."""
+        return None
 
     def restore(self, stored: Mapping[str, Any]) -> Fitted | None:
         """The inverse of `Fitted.stored`, or None if the data, which is untrusted, is damaged."""
@@ -122,6 +126,10 @@ class Field(ABC):
         """The tokens or classes. A field of numbers has none."""
         return Vocabulary()
 
+    def conform(self, raw: Raw, split: str, is_news: Callable[[Hashable], bool]) -> Raw:
+        """Values from outside train, spelt as train spells them. Says what is new, where `is_news` allows."""
+        return raw
+
     @abstractmethod
     def encode(self, raw: Raw) -> tuple[LoDTensor, list[str]]:
         """The rows that a dataset holds, and the classes among them that train lacks."""
@@ -157,7 +165,7 @@ class Field(ABC):
         """What `check` says about the field in one split, beside its lengths."""
         return {}
 
-    def warning(self, train: LoDTensor) -> str | None:
+    def warning(self, train: LoDTensor, valid: LoDTensor | None) -> str | None:
         """What looks like a mistake in how train was read."""
         return None
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from lodtrain.data.blocks import Pile, joined, level_of, pieces
@@ -14,13 +15,17 @@ from lodtrain.lod import Array, Indices, LoDTensor, tensor
 
 
 class Raw(NamedTuple):
-    """A field before fitting: indices into `symbols`, or float64 rows with NaN for what is missing."""
+    """A field before fitting: indices into `symbols`, or float64 rows with NaN for what is missing.
+
+    `places` says where each class first occurs. The words of a text are no classes.
+    """
 
     values: LoDTensor
     symbols: Sequence[str] = ()
+    places: Mapping[str, Where] = MappingProxyType({})
 
     def take(self, examples: Indices) -> Raw:
-        return Raw(joined(pieces(self.values, examples)), self.symbols)
+        return self._replace(values=joined(pieces(self.values, examples)))
 
 
 class Collector(ABC):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from lodtrain.data.cells import as_text, normalized
 from lodtrain.data.example import Example
-from lodtrain.data.fields.base import Field
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolOptions
 
 
@@ -13,7 +12,7 @@ class Label(SymbolOptions, type="label"):
 
     stratifies = True
 
-    def collector(self, name: str, decimal: str | None, field: Field | None) -> SymbolCollector:
+    def collector(self, name: str, width: int | None) -> SymbolCollector:
         return _LabelCollector(name, self.columns(name), levels=0)
 
 
@@ -22,4 +21,4 @@ class _LabelCollector(SymbolCollector):
         label = normalized(as_text(self._constant(example, self.columns[0])).strip())
         if not label:
             raise ValueError("the label is empty. Fill it in, or remove the example")
-        self.extend([label])
+        self.extend_classes([label], example)

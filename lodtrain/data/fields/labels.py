@@ -10,7 +10,6 @@ import numpy as np
 from lodtrain.data.batch import Batch
 from lodtrain.data.cells import as_text, normalized, written_list
 from lodtrain.data.example import Example
-from lodtrain.data.fields.base import Field
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
 from lodtrain.data.vocabulary import Vocabulary
 from lodtrain.lod import Indices, Levels, LoDTensor, tensor
@@ -28,7 +27,7 @@ class Labels(SymbolOptions, type="labels"):
         if self.separator == "":
             raise self.error("the separator is empty. For a space, write ' '", "separator")
 
-    def collector(self, name: str, decimal: str | None, field: Field | None) -> SymbolCollector:
+    def collector(self, name: str, width: int | None) -> SymbolCollector:
         return _LabelsCollector(name, self)
 
     def field(self, name: str, fitted: Vocabulary, steps: int | None) -> LabelsField:
@@ -41,13 +40,13 @@ class _LabelsCollector(SymbolCollector):
         self._separator = re.compile(re.escape(options.separator) if options.separator else "[,;|]")
 
     def add(self, example: Example) -> None:
-        cell = self._constant(example, self.columns[0])
+        cell = self._listed(self._constant(example, self.columns[0]), example)
         if isinstance(cell, str):
             cell = written_list(cell.strip())
         parts = cell if isinstance(cell, list | tuple | np.ndarray) else self._separator.split(as_text(cell))
         labels = list(filter(None, dict.fromkeys(normalized(as_text(part).strip()) for part in parts)))
         self.lengths[0].append(len(labels))
-        self.extend(labels)
+        self.extend_classes(labels, example)
 
 
 class LabelsField(SymbolField):

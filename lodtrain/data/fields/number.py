@@ -6,7 +6,6 @@ from typing import Literal
 
 from lodtrain.data.cells import written_list
 from lodtrain.data.example import Case, Column, Example
-from lodtrain.data.fields.base import Field
 from lodtrain.data.fields.numeric import NumericCollector, NumericOptions
 from lodtrain.lod import Array
 from lodtrain.options import option
@@ -20,8 +19,8 @@ class Number(NumericOptions, type="number"):
         "What fills a missing value. Default: an error.", default=None
     )
 
-    def collector(self, name: str, decimal: str | None, field: Field | None) -> NumericCollector:
-        return _NumberCollector(name, self, decimal, field)
+    def collector(self, name: str, width: int | None) -> NumericCollector:
+        return _NumberCollector(name, self, width)
 
 
 class _NumberCollector(NumericCollector):

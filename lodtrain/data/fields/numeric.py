@@ -12,7 +12,7 @@ from lodtrain.data.blocks import blocks, joined, pieces
 from lodtrain.data.example import Column, Example
 from lodtrain.data.fields.base import Field, FieldOptions, is_list_of
 from lodtrain.data.fields.collector import Collector, Raw
-from lodtrain.data.numbers import LARGEST, NumberReader
+from lodtrain.data.numbers import LARGEST
 from lodtrain.errors import UserError
 from lodtrain.lod import Array, Levels, LoDTensor, tensor
 from lodtrain.options import option
@@ -71,6 +71,13 @@ class NumericOptions(FieldOptions):
         variance = sum(np.nansum(np.square(part - mean), axis=0) for part in parts()) / count
         return Moments(mean, usable_std(np.sqrt(variance), mean))
 
+    def extend(self, former: Field, fitted: Moments) -> Moments | None:
+        """The former weights expect the former scale."""
+        if not isinstance(former, NumericField) or former.width != len(fitted.mean):
+            return None
+        is_alike = (former.options.transform, former.options.scale) == (self.transform, self.scale)
+        return former.fitted if is_alike else None
+
     def restore(self, stored: Mapping[str, Any]) -> Moments | None:
         mean, std = stored.get("mean", []), stored.get("std", [])
         if not (is_list_of(mean, float) and is_list_of(std, float)) or len(mean) != len(std):
@@ -87,11 +94,10 @@ class NumericCollector(Collector):
 
     fills: str  # the values of `missing` to suggest
 
-    def __init__(self, name: str, options: NumericOptions, decimal: str | None, field: Field | None) -> None:
+    def __init__(self, name: str, options: NumericOptions, width: int | None) -> None:
         super().__init__(name, options.columns(name), options.lod_level, "d")
         self._may_miss = options.missing is not None
-        self._readers = {column: NumberReader(decimal) for column in self.columns}
-        self._width = field and field.width
+        self._width = width
         self._values = self._entries.tail
 
     def block(self, example: Example, column: Column) -> Array:
@@ -115,8 +121,8 @@ class NumericCollector(Collector):
 
     def _read(self, steps: Any, example: Example, column: Column) -> Array:
         """Each step is a number, or a list with one for each channel."""
-        reader = self._readers[column]
-        reader.enter(example)
+        reader = example.reading.numbers(column)
+        reader.enter(example.where, example.header.decimal)
         rows: list[Any] = []
         try:
             for step in steps:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lodtrain.data.cells import split_series, written_list
 from lodtrain.data.example import Case, Column, Example
-from lodtrain.data.fields.base import FUTURE_HELP, Field
+from lodtrain.data.fields.base import FUTURE_HELP
 from lodtrain.data.fields.numeric import Moments, NumericCollector, NumericField, NumericOptions, usable_std
 from lodtrain.lod import Array, Level, Levels, LoDTensor, tensor
 from lodtrain.options import option
@@ -39,8 +39,8 @@ class Series(NumericOptions, type="series"):
         if self.future and self.scale == "example":
             raise self.error("a horizon's own statistics are unknown when predicting. Use train", "scale")
 
-    def collector(self, name: str, decimal: str | None, field: Field | None) -> NumericCollector:
-        return _SeriesCollector(name, self, decimal, field)
+    def collector(self, name: str, width: int | None) -> NumericCollector:
+        return _SeriesCollector(name, self, width)
 
     def field(self, name: str, fitted: Moments, steps: int | None) -> SeriesField:
         return (SelfScaledSeries if self.scale == "example" else SeriesField)(name, self, fitted, steps)
@@ -71,7 +71,7 @@ class SeriesField(NumericField):
     def caption(self, value: Any) -> str:
         return f"{self.name}: {len(value):,} steps"
 
-    def warning(self, train: LoDTensor) -> str | None:
+    def warning(self, train: LoDTensor, valid: LoDTensor | None) -> str | None:
         if not self.steps and train.levels[0].lengths.max() == 1:
             return f"every series of {self.name!r} has one step. If a row is a step, set data.group_by"
         return None

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from lodtrain.data.batch import Batch, by_example
 from lodtrain.data.blocks import blocks, count_ids, is_large, stacked
-from lodtrain.data.example import Column
+from lodtrain.data.cells import written_symbols
+from lodtrain.data.example import Column, Example
 from lodtrain.data.fields.base import COLUMN_HELP, Field, FieldOptions, is_list_of
 from lodtrain.data.fields.collector import Collector, Raw
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
-from lodtrain.errors import suggest
+from lodtrain.errors import Where, log, suggest
 from lodtrain.lod import Indices, Levels, LoDTensor, tensor
 from lodtrain.options import option
+
+_MOST_SHOWN = 5
 
 
 class SymbolOptions(FieldOptions):
@@ -48,7 +51,22 @@ class SymbolOptions(FieldOptions):
         return self._numbered(counts)
 
     def _numbered(self, counts: Mapping[str, int]) -> Vocabulary:
-        return Vocabulary.of_classes(counts)
+        vocabulary = Vocabulary.of_classes(counts)
+        if alike := [names for names in vocabulary.by_value.values() if len(names) > 1]:
+            shown = "; ".join(" and ".join(map(repr, names)) for names in alike[:_MOST_SHOWN])
+            log.warning(
+                f"{self.where()}: these are equal in value, but count as separate classes: {shown}. "
+                "If they are the same, write them alike"
+            )
+        return vocabulary
+
+    def extend(self, former: Field, fitted: Vocabulary) -> Vocabulary | None:
+        """The former entries keep their ids. If train has none of them, this is another task."""
+        known = former.vocabulary.ids
+        is_related = any(entry in known for entry in fitted if entry not in (UNKNOWN, BOUNDARY))
+        if not is_related or former.options.is_text != self.is_text:
+            return None
+        return Vocabulary([*known, *(entry for entry in fitted if entry not in known)])
 
     def restore(self, stored: Mapping[str, Any]) -> Vocabulary | None:
         entries = stored.get("vocabulary", [])
@@ -65,12 +83,25 @@ class SymbolCollector(Collector):
         super().__init__(name, columns, levels, "i")
         self._ids = self._entries.tail
         self._symbols: dict[str, int] = defaultdict(itertools.count().__next__)
+        self._places: dict[str, Where] = {}
 
     def extend(self, symbols: Iterable[str]) -> None:
         self._ids.extend(map(self._symbols.__getitem__, symbols))
 
+    def extend_classes(self, classes: Sequence[str], example: Example) -> None:
+        """As `extend`, and notes the line on which each class first occurs."""
+        known = len(self._symbols)
+        self.extend(classes)
+        if len(self._symbols) > known:
+            for step, name in enumerate(classes):
+                self._places.setdefault(name, example.place(step))
+
+    def _listed(self, cell: Any, example: Example) -> Any:
+        """A cell that holds a written list is that list."""
+        return written_symbols(cell) if isinstance(cell, str) and example.reading.written_lists else cell
+
     def finish(self) -> Raw:
-        return Raw(self._tensor(self._entries.whole()), list(self._symbols))
+        return Raw(self._tensor(self._entries.whole()), list(self._symbols), self._places)
 
 
 class SymbolField(Field):
@@ -86,6 +117,28 @@ class SymbolField(Field):
     @property
     def vocabulary(self) -> Vocabulary:
         return self.fitted
+
+    def conform(self, raw: Raw, split: str, is_news: Callable[[Hashable], bool]) -> Raw:
+        """A class's own spelling wins, then the one class of equal value."""
+        vocabulary = self.vocabulary
+        strangers = [name for name in raw.places if name not in vocabulary.ids]
+        if not strangers:
+            return raw
+        present = _counts(raw)  # a share of train holds the symbols of all of it
+        respelt = {name: known for name in strangers if name in present and (known := vocabulary.equal(name))}
+        if respelt and is_news((self.name, "respelt")):
+            name, known = next(iter(respelt.items()))
+            more = ", and others likewise" if len(respelt) > 1 else ""
+            log.warning(f"{raw.places[name]}: {self.name!r} reads {name!r} as train's {known!r}{more}")
+        lacking = [] if self.has_unknown_token else [name for name in strangers if name not in respelt]
+        if new := [name for name in lacking if name in present and is_news((self.name, name))]:
+            shown = ", ".join(f"{name!r} ({raw.places[name]})" for name in new[:_MOST_SHOWN])
+            log.warning(
+                f"{split}: {self.name!r} has {len(new)} class(es) that train lacks: {shown}"
+                f"{' and more' * (len(new) > _MOST_SHOWN)}. As targets they count as wrong predictions, "
+                "and as inputs they say nothing"
+            )
+        return raw._replace(symbols=[respelt.get(name, name) for name in raw.symbols])
 
     def encode(self, raw: Raw) -> tuple[LoDTensor, list[str]]:
         ids, values = self.vocabulary.ids, raw.values

@@ -11,18 +11,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lodtrain.data.batch import Batch
+from lodtrain.data.blocks import count_ids
 from lodtrain.data.cells import as_text, normalized, words
 from lodtrain.data.example import Example
 from lodtrain.data.fields.base import FUTURE_HELP, Field
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
-from lodtrain.lod import Level, Levels, flatten
+from lodtrain.lod import Level, Levels, LoDTensor, flatten
 from lodtrain.options import Size, option
 
 Unit: TypeAlias = Literal["lines", "words", "chars"]
 
 _JOINTS = {"lines": "\n", "words": " ", "chars": ""}  # outermost first
 _SPECIALS = [UNKNOWN, BOUNDARY]
+_ENOUGH_TOKENS = 20  # to judge a share by
+_MOSTLY = 0.8
 
 
 class Tokens(SymbolOptions, type="tokens"):
@@ -67,7 +70,7 @@ class Tokens(SymbolOptions, type="tokens"):
         if self.units == ["chars"]:
             raise self.error("each row is one step here. For its letters, use [words, chars]", "split")
 
-    def collector(self, name: str, decimal: str | None, field: Field | None) -> SymbolCollector:
+    def collector(self, name: str, width: int | None) -> SymbolCollector:
         return _TokenCollector(name, self)
 
     def _numbered(self, counts: Mapping[str, int]) -> Vocabulary:
@@ -75,6 +78,10 @@ class Tokens(SymbolOptions, type="tokens"):
         if vocabulary.entries == _SPECIALS:
             raise self.error(f"no token occurs {self.min_count} times in train. Lower it", "min_count")
         return vocabulary
+
+    def extend(self, former: Field, fitted: Vocabulary) -> Vocabulary | None:
+        is_alike = isinstance(former, TokensField) and former.options.units[-1] == self.units[-1]
+        return super().extend(former, fitted) if is_alike else None
 
     def restore(self, stored: Mapping[str, Any]) -> Vocabulary | None:
         vocabulary = super().restore(stored)
@@ -92,7 +99,15 @@ class _TokenCollector(SymbolCollector):
         self._form: Literal["NFC", "NFD"] = "NFC" if options.normalize == "nfc" else "NFD"
 
     def add(self, example: Example) -> None:
-        self._add(example[self.columns[0]], 0)
+        cell = example[self.columns[0]]
+        if example.rows and len(self._units) == 1:  # a table's rows, each with a class such as an event's
+            self.lengths[0].append(len(cell))
+            self.extend_classes(self._tokens(cell), example)
+        else:
+            self._add(cell if self._units[0] == "chars" else self._listed(cell, example), 0)
+
+    def _tokens(self, cells: Iterable[Any]) -> list[str]:
+        return [self._clean(cell).strip(" \t") or UNKNOWN for cell in cells]
 
     def _clean(self, cell: Any) -> str:
         text = as_text(cell)
@@ -111,7 +126,7 @@ class _TokenCollector(SymbolCollector):
         elif unit == "chars":
             parts = " ".join(map(self._clean, cell))
         else:
-            parts = [self._clean(token).strip(" \t") or UNKNOWN for token in cell] if innermost else cell
+            parts = self._tokens(cell) if innermost else cell
         self.lengths[depth].append(len(parts))
         if innermost:
             self.extend(parts)
@@ -144,6 +159,22 @@ class TokensField(SymbolField):
 
     def step_captions(self, value: Any) -> list[str]:
         return [_joined(step, self.options.units[1:]) for step in value]
+
+    def warning(self, train: LoDTensor, valid: LoDTensor | None) -> str | None:
+        """Without valid, the tokens that train has only once show how many of a new text would be unknown."""
+        if self.options.units[-1] == "chars" or len(train.rows) < _ENOUGH_TOKENS:
+            return None
+        counts = count_ids((valid or train).rows, len(self.vocabulary))
+        unknown = counts[UNKNOWN_ID] + (0 if valid else np.count_nonzero(counts == 1))
+        share = unknown / max(counts.sum(), 1)
+        if share < _MOSTLY:
+            return None
+        each = len(train.rows) / train.levels[0].count
+        return (
+            f"{self.name!r}: {share:.0%} of the tokens of {'valid are' if valid else 'a new text will be'} "
+            f"unknown, and a text has {each:.2g} token(s) on average. If its words stand without spaces, or "
+            "it is one word, set split: chars"
+        )
 
     def survey(self, batches: Iterable[Batch]) -> dict[str, Any]:
         unknown = total = 0

@@ -12,12 +12,22 @@ from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, final
 
 from lodtrain.data.example import Column, Example
 from lodtrain.data.options import FORMATS, DataOptions
-from lodtrain.errors import UserError, Where
-from lodtrain.files import Encoding, Source, read_lines
+from lodtrain.errors import UserError, Where, suggest
+from lodtrain.files import Encoding, Fallback, Source, read_lines
 
 Lines: TypeAlias = Iterator[tuple[Where, str]]
 
 _SAMPLE_LINES = 1000
+
+
+class FileForm(NamedTuple):
+    """What a user says of a new file: `--input-format` and `--encoding`."""
+
+    format: str | None = None
+    encoding: str | None = None
+
+
+UNSTATED = FileForm()
 
 
 class Request(NamedTuple):
@@ -25,7 +35,7 @@ class Request(NamedTuple):
 
     When `predicting`, a blank line is an empty text. `only_input` is then the model's one input column,
     if it has just one and a bare line can stand for it. `tags` are the classes of each column that it tags.
-    `encoding` takes the place of `options.encoding`, for a file that the config does not name.
+    `encoding` and `format` overrule the options, for a file that the config does not name.
     """
 
     options: DataOptions
@@ -34,6 +44,12 @@ class Request(NamedTuple):
     only_input: Column | None = None
     tags: Mapping[Column, Collection[str]] = MappingProxyType({})
     encoding: Encoding = None
+    format: str | None = None
+
+    def for_new_file(self, form: FileForm) -> Request:
+        if form.format is not None and form.format not in FORMATS:
+            raise UserError(f"unknown input format {form.format!r}. {suggest(form.format, sorted(FORMATS))}")
+        return self._replace(encoding=form.encoding or Fallback(self.options.encoding), format=form.format)
 
 
 @final
@@ -153,6 +169,10 @@ class Reader:
         if named is None or named is by_extension(options.first_train_path) or options.stream:
             return self
         return named if named.is_table or not (options.format or options.pattern) else self
+
+    def for_stated(self, stated: Reader) -> Reader:
+        """As `for_prediction`, for a file whose format the user has stated."""
+        return stated
 
 
 def by_extension(name: str) -> Reader | None:

@@ -23,7 +23,7 @@ from lodtrain.data.readers.delimited import Csv, Delimited
 from lodtrain.data.readers.dialect import split_rows
 from lodtrain.data.readers.header_rows import TOKEN_NAMES, is_number
 from lodtrain.data.readers.records import Jsonl
-from lodtrain.data.readers.sentences import SentenceTable, could_be_columns, read_sentences
+from lodtrain.data.readers.sentences import SentenceLines, SentenceTable, could_be_columns
 from lodtrain.data.readers.text import Text
 from lodtrain.errors import UserError, Where, log
 
@@ -52,6 +52,11 @@ class ColumnFile(Reader):
                 return table
         return self
 
+    def for_stated(self, stated: Reader) -> Reader:
+        if isinstance(stated, Delimited):
+            return SentenceTable()
+        return SentenceLines() if isinstance(stated, Text) else stated
+
 
 @final
 class Conll(ColumnFile, format="conll"):
@@ -61,8 +66,8 @@ class Conll(ColumnFile, format="conll"):
 
     def read(self, file: File, request: Request) -> Iterator[Example]:
         ahead = _with_tabs(file, (line for _, line in file.peek()))
-        if request.predicting and _is_sentence_a_line(ahead, request):
-            return read_sentences(file, request)
+        if request.predicting and not request.format and _is_sentence_a_line(ahead, request):
+            return SentenceLines().read(file, request)
         return _read_blocks(file, _with_tabs(file, file.text()), request, conllu=False)
 
     def recognise(self, file: File, request: Request) -> Evidence:
@@ -89,8 +94,8 @@ class Conllu(ColumnFile, format="conllu"):
     extensions = (".conllu",)
 
     def read(self, file: File, request: Request) -> Iterator[Example]:
-        if request.predicting and not _starts_as_conllu(file.first_line() or "#"):
-            return read_sentences(file, request)
+        if request.predicting and not request.format and not _starts_as_conllu(file.first_line() or "#"):
+            return SentenceLines().read(file, request)
         return _read_blocks(file, file.text(), request, conllu=True)
 
     def recognise(self, file: File, request: Request) -> Evidence:

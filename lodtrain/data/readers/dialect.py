@@ -11,6 +11,7 @@ from itertools import islice
 from typing import NamedTuple, final
 
 from lodtrain.data.example import Header
+from lodtrain.data.numbers import Mark
 from lodtrain.data.readers.base import File, Lines, Request, check_line_ends, is_blank
 from lodtrain.data.readers.header_rows import count_subheaders, header_index, lacks_row_names
 from lodtrain.errors import UserError, Where, log
@@ -22,6 +23,7 @@ _MOST_HEADER_LINES = 10
 _EXCEL_HINT = re.compile("sep=.")
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')  # as R's write.table has them by default
+_DECIMAL_MARKS: dict[str, Mark] = {",": ".", ";": ","}  # of the locales that use these delimiters
 _CR_STAND_IN = "\udc0d"  # the csv module would end a row at a lone CR; decoded text has no surrogate
 
 
@@ -224,7 +226,7 @@ class DialectSearch:
 
 
 def _header(names: Sequence[str], delimiter: str) -> Header:
-    return Header(names, len(names), "," if delimiter == ";" else None)
+    return Header(names, len(names), _DECIMAL_MARKS.get(delimiter) if len(names) > 1 else None)
 
 
 def _commonest_width(rows: Sequence[_Row]) -> tuple[int, int]:

@@ -13,7 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lodtrain.data.cells import as_text
+from lodtrain.data.conventions import Reading
 from lodtrain.data.example import Column, Example, Header, Steps
+from lodtrain.data.numbers import Mark
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers.sort_keys import HOUR, clock_went_back, sort_keys
 from lodtrain.errors import UserError, Where, log
@@ -23,7 +25,7 @@ _CLOCK_STEPS_BACK = "steps back here, as when summer time ends, so the rows stay
 
 class _Group(NamedTuple):
     key: dict[str, Any] | None
-    decimal: str | None
+    decimal: Mark | None
     rows: list[Where]
     times: list[str]
     cells: list[list[Any]]
@@ -34,8 +36,18 @@ def structural_columns(options: DataOptions) -> list[Column]:
     return options.group_columns + ([] if options.order_by is None else [options.order_by])
 
 
-def gather(rows: Iterable[Example], options: DataOptions, columns: Sequence[Column]) -> Iterator[Example]:
+def gather(
+    rows: Iterable[Example], options: DataOptions, columns: Sequence[Column], reading: Reading
+) -> Iterator[Example]:
     """Groups in the order of their first rows. With a window and no `group_by`, each file is one series."""
+    for example in _gather(rows, options, columns, reading):
+        example.reading = reading
+        yield example
+
+
+def _gather(
+    rows: Iterable[Example], options: DataOptions, columns: Sequence[Column], reading: Reading
+) -> Iterator[Example]:
     rows = iter(rows)
     first = next(rows, None) if options.gathers_rows else None
     if first is None:
@@ -49,7 +61,7 @@ def gather(rows: Iterable[Example], options: DataOptions, columns: Sequence[Colu
             yield example
         return
     groups, times = _collect(rows, options, columns)
-    keys = sort_keys(times, options) if times else {}
+    keys = sort_keys(times, options, reading) if times else {}
     names = [str(column) for column in columns]
     said: set[str] = set()
 

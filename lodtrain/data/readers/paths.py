@@ -27,12 +27,12 @@ def read_files(paths: Sequence[Path], request: Request, where: Where | str = "")
 
 def from_path(options: DataOptions, source: Source) -> str:
     """What the examples of a file take from the folder that it lies in."""
-    return _arranger(options).from_path(source)
+    return _arranger(options.format).from_path(source)
 
 
-def _arranger(options: DataOptions) -> Reader:
-    """Only a format that the config names can give meaning to the way files are arranged."""
-    return Reader() if options.format is None else Reader.by_name[options.format]
+def _arranger(format: str | None) -> Reader:
+    """Only a stated format can give meaning to the way files are arranged."""
+    return Reader() if format is None else Reader.by_name[format]
 
 
 def _read_files(paths: Sequence[Path], request: Request, where: Where | str) -> Iterator[Example]:
@@ -41,7 +41,7 @@ def _read_files(paths: Sequence[Path], request: Request, where: Where | str) -> 
     in_path = Header(list(pattern.groupindex) if pattern else [])
     in_file = request._replace(columns=[column for column in request.columns if not in_path.matches(column)])
     for path in paths:
-        for sources in _arranger(options).parts(find(path, where)):
+        for sources in _arranger(request.format or options.format).parts(find(path, where)):
             file = File(sources[0], request.encoding or options.encoding, sources)
             examples = reader_for(file, in_file).read(file, in_file)
             if pattern is not None and (not request.predicting or in_file.columns != request.columns):

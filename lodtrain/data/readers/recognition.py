@@ -25,8 +25,12 @@ def reader_for(file: File, request: Request) -> Reader:
     options = request.options
     stated = _stated(options)
     named, of_train = by_extension(file.source.name), by_extension(options.first_train_path)
+    trained = stated or of_train or named or Text()
+    if request.format is not None:
+        given = Reader.by_name[request.format]
+        return trained.for_stated(given) if request.predicting else given
     if request.predicting:
-        return (stated or of_train or named or Text()).for_prediction(file, request)
+        return trained.for_prediction(file, request)
     reader = stated or named or of_train
     if reader is None:
         advice = f"Set data.format to one of {', '.join(sorted(Reader.by_name))}"

@@ -17,17 +17,25 @@ from lodtrain.errors import UserError, Where, log
 _ROWS_TO_TELL = 8
 
 
-def read_sentences(file: File, request: Request) -> Iterator[Example]:
-    if request.columns != [request.only_input]:
-        raise UserError(
-            f"these look like plain sentences, but the columns {request.columns} are needed. Write a token "
-            "a line with its columns, as in training, and a blank line after each sentence",
-            file.source,
-        )
-    log.info(f"{file.source}: this is no column file, so each line is read as a sentence and split at spaces")
-    header = Header([str(request.only_input)])
-    for where, line in file.lines():
-        yield _sentence(header, line, where)
+@final
+class SentenceLines(Reader):
+    """A sentence a line."""
+
+    def read(self, file: File, request: Request) -> Iterator[Example]:
+        if request.columns != [request.only_input]:
+            raise UserError(
+                f"these look like plain sentences, but the columns {request.columns} are needed. Write a "
+                "token a line with its columns, as in training, and a blank line after each sentence",
+                file.source,
+            )
+        if not request.format:
+            log.info(
+                f"{file.source}: this is no column file, so each line is read as a sentence and split at "
+                "spaces. If it is one, pass --input-format conll"
+            )
+        header = Header([str(request.only_input)])
+        for where, line in file.lines():
+            yield _sentence(header, line, where)
 
 
 def _sentence(header: Header, text: str, where: Where, kept: Sequence[str] = ()) -> Example:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
+from lodtrain.data.conventions import Reading
 from lodtrain.data.numbers import NumberReader
 from lodtrain.data.options import DataOptions
 from lodtrain.errors import UserError, Where
@@ -42,11 +43,11 @@ HOUR = 3600
 Parser = Callable[[str], float]
 
 
-def sort_keys(values: Mapping[str, Where], options: DataOptions) -> dict[str, float]:
+def sort_keys(values: Mapping[str, Where], options: DataOptions, reading: Reading) -> dict[str, float]:
     """A key for each distinct value, which comes with the first place that holds it."""
-    readings: list[dict[str, float]] = []
+    fitting: dict[str, dict[str, float]] = {}
     furthest = -1
-    for form, parse in _parsers(options):
+    for form, parse in _parsers(options, reading.date_order):
         keys = {}
         try:
             for value in values:
@@ -56,28 +57,36 @@ def sort_keys(values: Mapping[str, Where], options: DataOptions) -> dict[str, fl
             continue
         if not form:
             return keys
-        readings.append(keys)
-    if not readings:
+        fitting[form] = keys
+    if not fitting:
         value = list(values)[furthest]
         clock = _CLOCK.search(value)
         if clock and clock[5] and clock[5].upper() not in _ZONES and not options.date_format:
             problem = f"the time zone {clock[5]!r} is unknown. Write an offset such as +02:00, or remove it"
             raise UserError(f"column {options.order_by!r}: {problem}", values[value])
-        advice = "Correct it, or set data.date_format, as in '%d/%m/%Y %H:%M'"
+        advice = "Correct it" + ", or set data.date_format, as in '%d/%m/%Y %H:%M'" * reading.is_train
         problem = f"does not fit {options.date_format!r}" if options.date_format else "is no number or date"
         like = " like those above it" if furthest and not options.date_format else ""
         raise UserError(
             f"column {options.order_by!r}: {value[:60]!r} {problem}{like}. {advice}", values[value]
         )
-    orders = [sorted(keys, key=keys.__getitem__) for keys in readings]
+    orders = [sorted(keys, key=keys.__getitem__) for keys in fitting.values()]
     for order in orders[1:]:
         if value := next((one for one, other in zip(orders[0], order, strict=True) if one != other), ""):
+            advice = (
+                "Set data.date_format, as in '%d/%m/%Y' or '%m/%d/%Y'"
+                if reading.is_train
+                else "Train does not show which, so write the year first, as in 2024-01-31"
+            )
             raise UserError(
                 f"column {options.order_by!r}: {value!r} may have the day or the month first, and the order "
-                "depends on it. Set data.date_format, as in '%d/%m/%Y' or '%m/%d/%Y'",
+                f"depends on it. {advice}",
                 values[value],
             )
-    return readings[0]
+    form, *others = fitting
+    if reading.is_train and not others:
+        reading.date_order = form
+    return fitting[form]
 
 
 def clock_went_back(time: str, key: float, key_before: float) -> bool:
@@ -90,7 +99,7 @@ def clock_went_back(time: str, key: float, key_before: float) -> bool:
     return is_that_night and moment.hour < 4 and key_before <= (key // HOUR + 1) * HOUR
 
 
-def _parsers(options: DataOptions) -> Iterator[tuple[str, Parser]]:
+def _parsers(options: DataOptions, date_order: str | None) -> Iterator[tuple[str, Parser]]:
     """Each parser, with its form if another may fit the same text."""
     if form := options.date_format:
         yield "", lambda text: _seconds(datetime.strptime(text, form))
@@ -100,6 +109,9 @@ def _parsers(options: DataOptions) -> Iterator[tuple[str, Parser]]:
     yield "", partial(_number, NumberReader(options.decimal or ","))
     yield "", lambda text: _seconds(datetime.fromisoformat(text))
     yield "", partial(_written_date, "", {})  # a time of day alone
+    for day in _DAYS:
+        if date_order and day.lower() == date_order.lower():  # train's order, with a year of either length
+            yield "", partial(_written_date, day, {})
     for day in _DAYS:
         yield day, partial(_written_date, day, {})
 

@@ -8,11 +8,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from lodtrain.data import blocks
-from lodtrain.data.fields.collector import Raw
+from lodtrain.data.dataset import Table
 from lodtrain.data.options import DataOptions, Last
 from lodtrain.lod import Array, Indices, Level, flatten, take_levels, tensor
 
-Table = dict[str, Raw]
 _ENTRIES_AN_EXAMPLE = 128  # as much memory as sampling spends on one, beside its content
 _BLOCKS_A_LOT = 16
 
@@ -148,13 +147,13 @@ def _by_time(table: Table, options: DataOptions, shares: Mapping[str, float]) ->
     for split, (starts, ends) in bounds.items():
         level = Level.from_lengths(ends - starts)
         if options.stream:  # a view, since a stream may be larger than memory
-            ((name, (values, symbols)),) = table.items()
-            parts[split] = {name: Raw(tensor(values.rows[starts[0] : ends[0]], (level,)), symbols)}
+            ((name, raw),) = table.items()
+            parts[split] = {name: raw._replace(values=tensor(raw.values.rows[starts[0] : ends[0]], (level,)))}
             continue
         steps = (series.offsets[:-1] + starts).repeat(level.lengths) + level.positions
         parts[split] = dict(table)
         for name in sequences:
-            values, symbols = table[name]
+            values = table[name].values
             inner, rows = take_levels(values.levels[1:], steps)
-            parts[split][name] = Raw(tensor(values.rows[rows], (level, *inner)), symbols)
+            parts[split][name] = table[name]._replace(values=tensor(values.rows[rows], (level, *inner)))
     return parts

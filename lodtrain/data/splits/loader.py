@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lodtrain.data.blocks import pieces, stacked
-from lodtrain.data.dataset import Dataset
-from lodtrain.data.example import Column
-from lodtrain.data.fields import Field, Raw
+from lodtrain.config import dump, parse
+from lodtrain.data.conventions import Conventions, Reading
+from lodtrain.data.dataset import Dataset, Table
+from lodtrain.data.fields import Field
 from lodtrain.data.options import SPLITS, DataOptions
-from lodtrain.data.readers import Request, locate, read_files
-from lodtrain.data.readers.groups import gather, structural_columns
-from lodtrain.data.schema import Collection, fit_fields
-from lodtrain.data.splits.holdout import Table, hold_out
-from lodtrain.data.storage.cache import cached, uncached
+from lodtrain.data.readers import UNSTATED, FileForm
+from lodtrain.data.schema import fit_fields, restore_fields, store_fields
+from lodtrain.data.splits.holdout import hold_out
+from lodtrain.data.splits.tables import read_split, read_splits, read_table
+from lodtrain.data.storage.cache import cached, spilled
 from lodtrain.data.storage.download import provide_files
-from lodtrain.data.vocabulary import BOUNDARY
+from lodtrain.data.storage.entry import Entry
 from lodtrain.errors import UserError, Where, log
-from lodtrain.files import Encoding, Fallback
-from lodtrain.lod import Level, tensor
+from lodtrain.lod import Level
+
+# From the fields as train alone fits them, to those to encode with.
+Refit: TypeAlias = Callable[[dict[str, Field]], dict[str, Field]]
 
 
 class Splits(NamedTuple):
@@ -30,91 +32,116 @@ class Splits(NamedTuple):
     train: Dataset
     valid: Dataset | None
     test: Dataset | None
+    conventions: Conventions
 
 
-def load_splits(options: DataOptions, seed: int) -> Splits:
-    """Read every split, and fit the fields to train alone."""
+def load_splits(options: DataOptions, seed: int, refit: Refit | None = None, keep: bool = True) -> Splits:
+    """Read every split, and fit the fields to train alone. Without `keep`, the cache gains nothing.
+
+    The cache holds the last stage that all runs on the data share, so that one copy serves every seed.
+    """
     provide_files(options)
     seed = _split_seed(options, seed)
-    datasets = cached(options, seed, lambda: _encode_splits(options, seed))
-    return Splits(
-        dict(datasets["train"].fields), datasets["train"], datasets.get("valid"), datasets.get("test")
-    )
+
+    def read() -> Entry:
+        tables, conventions = read_splits(options)
+        return Entry(tables, {"conventions": dump(conventions)})
+
+    if refit or any(_is_drawn(options, split) for split in SPLITS):
+        entry = cached(options, "read", read, keep)
+        entry = spilled(lambda: _encode_splits(entry, options, seed, refit))
+    else:
+        entry = cached(options, "encoded", lambda: _encode_splits(read(), options, seed, None), keep)
+    tables, notes = entry
+    fields = restore_fields(options, notes["fields"])
+    datasets = {
+        split: Dataset.from_table(fields, table, options.window, options.stream, notes["fingerprints"][split])
+        for split, table in tables.items()
+    }
+    conventions = parse(notes["conventions"], Conventions, "the cache")
+    return Splits(fields, datasets["train"], datasets.get("valid"), datasets.get("test"), conventions)
 
 
 def _split_seed(options: DataOptions, model_seed: int) -> int:
     return model_seed if options.split_seed is None else options.split_seed
 
 
-def _encode_splits(options: DataOptions, seed: int) -> dict[str, Dataset]:
-    tables = hold_out(_read_split(options, "train", {}), options, seed)
+def _is_drawn(options: DataOptions, split: str) -> bool:
+    """Whether the seed decides the split. A share of a series is its tail."""
+    return isinstance(getattr(options, split), float) and not (options.stream or options.window)
+
+
+def _encode_splits(read: Entry, options: DataOptions, seed: int, refit: Refit | None) -> Entry:
+    tables = read.tables | hold_out(read.tables["train"], options, seed)
     tables["train"] = _within_max_length(tables["train"], options)
     _check_size(tables["train"], options, "train", options.where("train"))
     fields = fit_fields(options, tables["train"])
-    datasets = {}
-    for name in SPLITS:
-        if name not in tables and getattr(options, name) is not None:
-            tables[name] = _read_split(options, name, fields)
-        if name in tables:
-            datasets[name] = _encode(tables.pop(name), options, fields, name, options.where(name))
-    tensors, _ = datasets["train"].contents
+    fields = refit(fields) if refit else fields
+    encoded, fingerprints = {}, {}
+    for split in filter(tables.__contains__, SPLITS):
+        dataset = _encode(tables.pop(split), options, fields, split, options.where(split))
+        encoded[split], fingerprints[split] = dataset.table, dataset.fingerprint()
     for name, field in fields.items():
-        if warning := field.warning(tensors[name]):
+        valid = encoded["valid"][name].values if "valid" in encoded else None
+        if warning := field.warning(encoded["train"][name].values, valid):
             log.warning(warning)
-    return datasets
+    return Entry(encoded, read.notes | {"fields": store_fields(fields), "fingerprints": fingerprints})
 
 
-def load_split(options: DataOptions, fields: Mapping[str, Field], seed: int, name: str) -> Dataset:
-    """One split, as training had it, under fields that are already fitted."""
-    return uncached(lambda: _encode_split(options, fields, _split_seed(options, seed), name))
+def describe(dataset: Dataset) -> dict[str, Any]:
+    """What identifies a split, for a checkpoint."""
+    return {"examples": len(dataset), "rows": int(dataset.lengths().sum()), "sha256": dataset.fingerprint()}
 
 
-def _encode_split(options: DataOptions, fields: Mapping[str, Field], seed: int, name: str) -> Dataset:
-    value = getattr(options, name)
-    if value is None:
-        raise UserError(f"the config has no {name} split. Name a file with --data")
-    if name == "train" or not isinstance(value, str | list):
-        table = hold_out(_read_split(options, "train", fields), options, seed)[name]
-    else:
-        table = _read_split(options, name, fields)
-    if name == "train":
-        table = _within_max_length(table, options)
-    return _encode(table, options, fields, name, options.where(name))
-
-
-def load_file(options: DataOptions, fields: Mapping[str, Field], path: str | Path) -> Dataset:
-    """A path or glob, relative to the current folder, under fields that are already fitted."""
-    table = _read([Path(path)], options, fields, Where(), Fallback(options.encoding))
-    return _encode(table, options, fields, str(path), Where())
-
-
-def _read_split(options: DataOptions, name: str, fields: Mapping[str, Field]) -> Table:
-    return _read(locate(options, getattr(options, name)), options, fields, options.where(name))
-
-
-def _read(
-    paths: Sequence[Path],
+def load_split(
     options: DataOptions,
     fields: Mapping[str, Field],
-    where: Where,
-    encoding: Encoding = None,
-) -> Table:
-    columns: list[Column] = [
-        column for name, field in options.fields.items() for column in field.columns(name)
-    ]
-    request = Request(options, list(dict.fromkeys(columns + structural_columns(options))), encoding=encoding)
-    collection = Collection(options.fields, options.decimal, fields)
-    for example in gather(read_files(paths, request, where), options, list(dict.fromkeys(columns))):
-        collection.add(example)
-    table = collection.finish()
-    return {name: _as_stream(raw) for name, raw in table.items()} if options.stream else table
+    seed: int,
+    split: str,
+    trained_on: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """One split, as training had it, under fields that are already fitted.
+
+    `trained_on` is what `describe` said of train. A share of other data might hold its examples.
+    """
+    source = getattr(options, split)
+    if source is None:
+        raise UserError(f"the config has no {split} split. Name a file with --data")
+    widths = {name: field.width for name, field in fields.items()}
+
+    def encode() -> Dataset:
+        if split != "train" and isinstance(source, str | list):
+            return _encode(read_split(options, split, widths), options, fields, split, options.where(split))
+        tables = hold_out(read_split(options, "train", widths), options, _split_seed(options, seed))
+        tables["train"] = _within_max_length(tables["train"], options)
+        if trained_on:
+            train = Dataset.encode(fields, tables["train"], options.window, options.stream)
+            _check_unchanged(describe(train), trained_on, options, split)
+        return _encode(tables[split], options, fields, split, options.where(split))
+
+    return spilled(encode)
 
 
-def _as_stream(lines: Raw) -> Raw:
-    symbols = list(dict.fromkeys([*lines.symbols, BOUNDARY]))
-    end = symbols.index(BOUNDARY)
-    rows = stacked(np.insert(piece.rows, piece.levels[0].offsets[1:], end) for piece in pieces(lines.values))
-    return Raw(tensor(rows, (Level.from_lengths([len(rows)]),)), symbols)
+def _check_unchanged(
+    now: Mapping[str, Any], then: Mapping[str, Any], options: DataOptions, split: str
+) -> None:
+    if now == then:
+        return
+    problem = f"{options.train} has changed since training, so {split} may hold examples that were trained on"
+    is_tail = not _is_drawn(options, split)
+    if not (is_tail and now["rows"] > then.get("rows", 0)):
+        raise UserError(f"{problem}. Restore the data, or name a file with --data")
+    log.warning(f"{problem}, unless rows were only added at its end.")
+
+
+def load_file(
+    options: DataOptions, fields: Mapping[str, Field], path: str | Path, form: FileForm = UNSTATED
+) -> Dataset:
+    """A path or glob, relative to the current folder, under fields that are already fitted."""
+    widths = {name: field.width for name, field in fields.items()}
+    reading = Reading(options.decimal, options.conventions, is_train=False)
+    table = read_table([Path(path)], options, widths, reading, Where(), form)
+    return _encode(table, options, fields, str(path), Where())
 
 
 def _sequences(table: Table, options: DataOptions) -> dict[str, Level]:
@@ -164,12 +191,8 @@ def _encode(
         lengths = next(iter(_sequences(table, options).values())).lengths
         if short := int((lengths < options.window.length + options.window.horizon).sum()):
             log.warning(f"{split}: left out {short} of {len(lengths)} series that are shorter than a window")
-    dataset = Dataset.encode(fields, table, options.window, options.stream)
-    for name, unseen in dataset.unseen.items():
-        if unseen:
-            shown = ", ".join(map(repr, unseen[:5])) + (" and more" if len(unseen) > 5 else "")
-            log.warning(
-                f"{split}: {name!r} has {len(unseen)} class(es) that train lacks: {shown}. "
-                "As targets they count as wrong predictions"
-            )
-    return dataset
+    if split != "train":
+        table = table | {
+            name: field.conform(table[name], split, lambda _: True) for name, field in fields.items()
+        }
+    return Dataset.encode(fields, table, options.window, options.stream)

@@ -1,7 +1,4 @@
-"""Encoded splits on disk, so that a large corpus is read once and then mapped into memory.
-
-An entry is a folder of flat arrays and an index. It gets its name only once it is complete.
-"""
+"""Tables on disk, so that a large corpus is read once and then mapped into memory."""
 
 from __future__ import annotations
 
@@ -15,66 +12,66 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
-
-import numpy as np
+from typing import Literal, TypeAlias, TypeVar
 
 from lodtrain.config import dump
-from lodtrain.data.blocks import blocks, spilling
-from lodtrain.data.dataset import Dataset, Windows
-from lodtrain.data.fields import Field
+from lodtrain.data.blocks import spilling
 from lodtrain.data.options import SPLITS, DataOptions
 from lodtrain.data.readers import from_path, locate
-from lodtrain.data.schema import restore_fields, store_fields
+from lodtrain.data.storage.entry import Entry, load_entry, save_entry
 from lodtrain.errors import UserError, log
 from lodtrain.files import Source, find, write_bytes
 from lodtrain.files.places import cache_home
-from lodtrain.lod import Array, Level, tensor
+
+T = TypeVar("T")
+# `read` is before the shares are cut and the fields are fitted, and `encoded` after.
+Stage: TypeAlias = Literal["read", "encoded"]
 
 SMALLEST_BYTES = 2**23  # less is read in about a second
 _FORMAT = 2  # raise this when the same files and settings would give other arrays
 _UNUSED_SECONDS = 30 * 24 * 3600
 _SETTLED_SECONDS = 2  # the coarsest file times; a file changed more lately may change again unnoticed
-_INDEX = "index.json"
-
-Datasets = dict[str, Dataset]
 
 
-def cached(options: DataOptions, seed: int, encode: Callable[[], Datasets]) -> Datasets:
-    """What `encode` gives for these options and seed. It is called unless the cache has that."""
+def cached(options: DataOptions, stage: Stage, make: Callable[[], Entry], keep: bool = True) -> Entry:
+    """What `make` gives for these options, unless the cache has that. Without `keep`, nothing is written."""
     sources = {
-        name: [source for path in locate(options, paths) for source in find(path, options.where(name))]
-        for name in SPLITS
-        if isinstance(paths := getattr(options, name), str | list)
+        split: [source for path in locate(options, paths) for source in find(path, options.where(split))]
+        for split in SPLITS
+        if isinstance(paths := getattr(options, split), str | list)
     }
     files = list(dict.fromkeys(source.path for found in sources.values() for source in found))
     stamps = _stamps(files)
     if stamps is None or sum(size for size, *_ in stamps) < SMALLEST_BYTES:
-        return encode()
+        return make()
     folder = cache_home() / "encoded"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        entry = folder / _digest([_settings(options, seed, sources), _content(files, stamps, folder)])
-        if found := _load(entry, options):
+        if keep:
+            folder.mkdir(parents=True, exist_ok=True)
+        path = folder / _digest([_settings(options, stage, sources), _content(files, stamps, folder, keep)])
+        if found := _load(path):
             return found
-        with _lock(entry.with_suffix(".lock")):
-            if found := _load(entry, options):  # another run made it meanwhile
+        if not keep:
+            return spilled(make)
+        with _lock(path.with_suffix(".lock")):
+            if found := _load(path):  # another run made it meanwhile
                 return found
             _forget_unused(folder)
-            return _build(entry, options, encode, lambda: _stamps(files) == stamps)
+            return _build(path, make, lambda: _stamps(files) == stamps)
     except OSError as error:
         log.warning(
             f"{folder}: cannot cache the encoded data ({error.strerror or error}), so it is held in memory. "
             "Set XDG_CACHE_HOME to another place."
         )
-    return encode()
+    return make()
 
 
-def uncached(encode: Callable[[], Dataset]) -> Dataset:
+def spilled(make: Callable[[], T]) -> T:
     """Nothing is kept, but large arrays stay out of memory if the cache's disk has room for them."""
-    with suppress(OSError), spilling(cache_home()):
-        return encode()
-    return encode()
+    home = cache_home()
+    with suppress(OSError), spilling(next(path for path in (home, *home.parents) if path.exists())):
+        return make()
+    return make()
 
 
 def _digest(data: object) -> str:
@@ -92,7 +89,7 @@ def _stamps(files: list[Path]) -> list[tuple[int, ...]] | None:
     return [(status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns) for status in found]
 
 
-def _content(files: list[Path], stamps: list[tuple[int, ...]], folder: Path) -> str:
+def _content(files: list[Path], stamps: list[tuple[int, ...]], folder: Path, keep: bool) -> str:
     """A digest of the files' bytes, remembered for as long as they stay untouched."""
     note = folder / f"{_digest([[str(path.absolute()) for path in files], stamps])}.content"
     with suppress(OSError, ValueError):
@@ -105,13 +102,13 @@ def _content(files: list[Path], stamps: list[tuple[int, ...]], folder: Path) -> 
                 digests.append(hashlib.file_digest(file, "sha256").hexdigest())
         except OSError as error:
             raise UserError(f"cannot be read: {error.strerror or error}.", path) from None
-    if is_settled:
+    if keep and is_settled:
         with suppress(UserError):
             write_bytes(note, _digest(digests).encode())
     return _digest(digests)
 
 
-def _settings(options: DataOptions, seed: int, sources: Mapping[str, list[Source]]) -> list[object]:
+def _settings(options: DataOptions, stage: Stage, sources: Mapping[str, list[Source]]) -> list[object]:
     """All else that shapes the arrays. Names count, since they give formats, labels and columns."""
     from importlib import metadata
 
@@ -120,11 +117,16 @@ def _settings(options: DataOptions, seed: int, sources: Mapping[str, list[Source
         below = path.relative_to(options.root) if path.is_relative_to(options.root) else path
         return [below.as_posix(), from_path(options, source)]
 
+    settings = dump(options)
+    unused = ["root", "download", "split_seed"]
+    if stage == "read":
+        unused += ["max_length", *(split for split in SPLITS if split not in sources)]
     return [
         _FORMAT,
+        stage,
         [package.version for package in metadata.distributions(name="lodtrain")][:1],
-        {key: value for key, value in dump(options).items() if key not in ("root", "download")},
-        seed if isinstance(options.valid, float) or isinstance(options.test, float) else None,
+        {key: value for key, value in settings.items() if key not in unused},
+        options.conventions.written_lists,
         {split: list(map(name, found)) for split, found in sources.items()},
     ]
 
@@ -154,108 +156,53 @@ def _forget_unused(folder: Path) -> None:
                     path.unlink()
 
 
-def _build(
-    entry: Path, options: DataOptions, encode: Callable[[], Datasets], is_unchanged: Callable[[], bool]
-) -> Datasets:
-    partial = entry.with_suffix(".partial")
-    for leftover in (partial, entry):
+def _build(path: Path, make: Callable[[], Entry], is_unchanged: Callable[[], bool]) -> Entry:
+    """The folder gets its name only once it is complete."""
+    partial = path.with_suffix(".partial")
+    if path.exists():
+        log.warning(f"{path}: this copy of the data is damaged, so it is made again.")
+    for leftover in (partial, path):
         shutil.rmtree(leftover, ignore_errors=True)
     partial.mkdir()
-    log.info(f"Encoding the data once, into {entry}.")
+    log.info(f"Encoding the data once, into {path}.")
     try:
         with spilling(partial), _notices() as notices:
-            datasets = encode()
+            entry = make()
         if not is_unchanged():
             log.warning("The data changed while it was read, so it is not cached.")
-            return datasets
-        index = {
-            "fields": store_fields(datasets["train"].fields),
-            "splits": {name: _store(partial, name, dataset) for name, dataset in datasets.items()},
-            "notices": notices,
-        }
-        with _durable(partial / _INDEX) as file:
-            file.write(json.dumps(index).encode())
-        partial.rename(entry)
+            return entry
+        save_entry(partial, Entry(entry.tables, entry.notes | {"notices": notices}))
+        partial.rename(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-    return _restore(entry, index, options)
+    return load_entry(path) or entry
 
 
 @contextmanager
 def _notices() -> Iterator[list[tuple[int, str]]]:
-    """What is said about the data while reading it, to say again on later runs."""
+    """What is said about the data while reading it, to say again on later runs, which may be less quiet."""
     said: list[tuple[int, str]] = []
+    level, heard, disabled = log.level, log.getEffectiveLevel(), log.disabled
 
     def note(record: logging.LogRecord) -> bool:
         said.append((record.levelno, record.getMessage()))
-        return True
+        return record.levelno >= heard and not disabled
 
     log.addFilter(note)
+    log.setLevel(min(heard, logging.INFO))
+    log.disabled = False
     try:
         yield said
     finally:
         log.removeFilter(note)
+        log.setLevel(level)
+        log.disabled = disabled
 
 
-@contextmanager
-def _durable(path: Path) -> Iterator[IO[bytes]]:
-    with path.open("xb") as file:
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
-
-
-def _store(folder: Path, split: str, dataset: Dataset) -> dict[str, Any]:
-    names: dict[int, str] = {}  # fields of equal lengths share their offsets
-
-    def save(array: Array) -> str:
-        if id(array) not in names:
-            names[id(array)] = f"{split}-{len(names)}.npy"
-            with _durable(folder / names[id(array)]) as file:
-                header = {"descr": array.dtype.str, "fortran_order": False, "shape": array.shape}
-                np.lib.format.write_array_header_1_0(file, header)
-                file.writelines(block.tobytes() for block in blocks(array))
-        return names[id(array)]
-
-    tensors, windows = dataset.contents
-    return {
-        "tensors": {
-            name: [save(column.rows), *(save(level.offsets) for level in column.levels)]
-            for name, column in tensors.items()
-        },
-        "windows": windows and [save(windows.owners), save(windows.starts), windows.length],
-        "unseen": dict(dataset.unseen),
-        "fingerprint": dataset.fingerprint(),
-    }
-
-
-def _load(entry: Path, options: DataOptions) -> Datasets | None:
-    """None if the entry is missing or damaged."""
-    try:
-        index = json.loads((entry / _INDEX).read_bytes())
-        datasets = _restore(entry, index, options)
-    except (OSError, EOFError, ValueError, KeyError, UserError):
-        return None
-    with suppress(OSError):
-        os.utime(entry)
-    for level, message in index["notices"]:
-        log.log(level, message)
-    return datasets
-
-
-def _restore(entry: Path, index: Mapping[str, Any], options: DataOptions) -> Datasets:
-    fields = restore_fields(options, index["fields"])
-    return {name: _mapped(entry, split, fields, options.stream) for name, split in index["splits"].items()}
-
-
-def _mapped(entry: Path, stored: Mapping[str, Any], fields: Mapping[str, Field], stream: bool) -> Dataset:
-    def load(name: str) -> Array:
-        return np.asarray(np.load(entry / name, mmap_mode="r"))
-
-    tensors = {
-        name: tensor(load(rows), tuple(Level(load(offsets)) for offsets in levels))
-        for name, (rows, *levels) in stored["tensors"].items()
-    }
-    cuts = stored["windows"]
-    windows = cuts and Windows(load(cuts[0]), load(cuts[1]), cuts[2])
-    return Dataset(fields, tensors, stored["unseen"], windows, stream, stored["fingerprint"])
+def _load(path: Path) -> Entry | None:
+    if entry := load_entry(path):
+        with suppress(OSError):
+            os.utime(path)
+        for level, message in entry.notes["notices"]:
+            log.log(level, message)
+    return entry

@@ -10,7 +10,7 @@ import numpy as np
 
 from lodtrain import layers
 from lodtrain.backends import Backend
-from lodtrain.data import BOUNDARY_ID, Batch, Dataset, FieldOptions
+from lodtrain.data import BOUNDARY_ID, Batch, Dataset, Field, FieldOptions
 from lodtrain.graph import Scope, Variable
 from lodtrain.layers.parameters import BiasAttr, WeightAttr
 from lodtrain.lod import Array, Level, LoDTensor, tensor
@@ -45,11 +45,12 @@ TAG_MISTAKES = MistakeView("tags", layout="tags", has_confusions=True)
 
 
 class VocabularyAxis(NamedTuple):
-    """An axis of a parameter, and what its first places stand for. Numbers mark places that are no class."""
+    """An axis of a parameter, along which a field's vocabulary runs from the place `start` on."""
 
     parameter: Variable
     axis: int
-    entries: Sequence[str | int]
+    field: Field
+    start: int = 0
 
 
 class ExportedOutput(NamedTuple):
@@ -145,9 +146,9 @@ class Head(ABC):
     def check(self, heads: Iterable[Head]) -> None:  # noqa: B027
         """Raise a UserError if the finished model does not suit this head."""
 
-    def learnable(self, train: Dataset, backend: Backend, scope: Scope) -> Array | None:
-        """A mask of the examples to train on, or None for all."""
-        return None
+    def unlearnable(self, train: Dataset, backend: Backend, scope: Scope) -> dict[int, str]:
+        """The examples to leave out of training, each with the reason."""
+        return {}
 
     def fit(self, train: Dataset) -> Any:
         """The `statistics`, as JSON data."""
@@ -185,7 +186,7 @@ class Head(ABC):
             (projection,) = (node for node in self.assembly.program.nodes if self.scores in node.outputs)
             for variable in projection.inputs:
                 if variable and variable.is_parameter and variable not in self.assembly.tables:
-                    yield VocabularyAxis(variable, len(variable.shape) - 1, self.field.vocabulary.entries)
+                    yield VocabularyAxis(variable, len(variable.shape) - 1, self.field)
 
     def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
         return [ExportedOutput("scores", scores)]

@@ -113,10 +113,9 @@ class Crf(Head):
         return [{"tags": tags} for tags in sequences]
 
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
-        tags = self.field.vocabulary.entries
         yield from super().vocabulary_axes()
-        yield VocabularyAxis(self._transition, 0, [0, 1, *tags])  # the start and the end come first
-        yield VocabularyAxis(self._transition, 1, tags)
+        yield VocabularyAxis(self._transition, 0, self.field, start=2)  # after the scores to start and to end
+        yield VocabularyAxis(self._transition, 1, self.field)
 
     def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
         return [ExportedOutput("emissions", scores)]

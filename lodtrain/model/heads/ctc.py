@@ -23,7 +23,7 @@ from lodtrain.model.heads.base import (
 )
 from lodtrain.model.heads.transcriber import Transcriber, commonest, log_probabilities
 from lodtrain.model.search.ctc import greedy, prefix_search
-from lodtrain.ops.ctc import CtcLoss, labels_that_fit
+from lodtrain.ops.ctc import CtcLoss, frame_costs
 from lodtrain.options import Size, option
 
 _PROBE_ROWS = 2048  # in a batch that is run only to count its frames
@@ -54,16 +54,21 @@ class Ctc(Transcriber):
         self.scores = self.project(blank + 1)
         self.loss = apply(CtcLoss(blank, shorten=True), self.scores, self.target)
 
-    def learnable(self, train: Dataset, backend: Backend, scope: Scope) -> Array:
+    def unlearnable(self, train: Dataset, backend: Backend, scope: Scope) -> dict[int, str]:
         """Strides, repeats and branches all change the number of frames, so the layers are run to find it."""
         forward, frames = Forward(self.assembly, backend, [self.input]), np.zeros(len(train), np.int64)
         for examples in plan_batches(train, batch_tokens=_PROBE_ROWS):
             frames[examples] = forward(train.take(examples), scope).values[self.input].levels[0].lengths
         targets = train[self.field.name]
         level = targets.levels[0]
-        left_over = ~labels_that_fit(targets.rows[:, 0], level, frames)
-        mask: Array = np.bincount(level.owners[left_over], minlength=level.count) == 0
-        return mask
+        needed = np.bincount(level.owners, frame_costs(targets.rows[:, 0], level), level.count).astype(
+            np.int64
+        )
+        return {
+            example: f"it has {frames[example]} frame(s) and needs {needed[example]}, one for each token and "
+            "one between equal neighbours. A sequence_repeat gives more"
+            for example in np.flatnonzero(needed > frames).tolist()
+        }
 
     def fit(self, train: Dataset) -> list[int]:
         return commonest(train[self.field.name])

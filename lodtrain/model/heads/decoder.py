@@ -151,7 +151,7 @@ class Decoder(Transcriber):
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
         yield from super().vocabulary_axes()
         table = self.assembly.program.variables[f"{self._scope_name}_embed_w"]
-        yield VocabularyAxis(table, 0, self.field.vocabulary.entries)
+        yield VocabularyAxis(table, 0, self.field)
 
     def _limits(self, source_lengths: Indices) -> Array:
         ratio = self.options.length_ratio

@@ -11,7 +11,7 @@ from typing import Any
 from lodtrain import checkpoint
 from lodtrain.backends import Backend
 from lodtrain.config import dump
-from lodtrain.data import Dataset, Splits, load_splits
+from lodtrain.data import Dataset, Splits
 from lodtrain.errors import UserError, log
 from lodtrain.reports.events import require_tensorboard
 from lodtrain.training.distributed.ranks import Ranks, launched
@@ -22,6 +22,7 @@ from lodtrain.training.run.interrupts import Interrupts
 from lodtrain.training.run.loop import Loop, OnEpoch
 from lodtrain.training.run.report import write_report
 from lodtrain.training.run.resume import check_config, check_data, describe_data, restore_trainer
+from lodtrain.training.splits import load_data
 from lodtrain.training.trainer import Trainer
 
 _SAME_CALL = "the same call, and resume=True"
@@ -116,7 +117,7 @@ def _prepare(
     if stored:
         check_config(stored, config)
     if splits is None:
-        splits = ranks.led_by_first(lambda: load_splits(config.data, config.seed))
+        splits = ranks.led_by_first(lambda: load_data(config, stored))
     data = describe_data(splits)
     _check_ranks_agree(config, data, ranks)
     if stored is None:

@@ -9,7 +9,7 @@ from typing import Any
 from lodtrain.backends import Backend
 from lodtrain.checkpoint import Checkpoint
 from lodtrain.config import differences, dump, parse
-from lodtrain.data import Splits
+from lodtrain.data import Splits, describe
 from lodtrain.errors import UserError, log
 from lodtrain.training.distributed.ranks import Ranks
 from lodtrain.training.options import Config
@@ -46,15 +46,8 @@ _WAYS_OUT = "Undo that, start again with --overwrite, or choose another --output
 
 def describe_data(splits: Splits) -> dict[str, Any]:
     """What identifies train and valid. Test is left out, since it does not shape a run."""
-    return {
-        name: {
-            "examples": len(dataset),
-            "rows": int(dataset.lengths().sum()),
-            "sha256": dataset.fingerprint(),
-        }
-        for name, dataset in (("train", splits.train), ("valid", splits.valid))
-        if dataset is not None
-    }
+    datasets = {"train": splits.train, "valid": splits.valid}
+    return {name: describe(dataset) for name, dataset in datasets.items() if dataset is not None}
 
 
 def check_config(stored: Checkpoint, config: Config) -> None:

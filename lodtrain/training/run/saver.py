@@ -60,7 +60,8 @@ class Saver:
         trainer, network = self._trainer, self._trainer.network
         training = dataclasses.asdict(trainer.progress) | self._notes | {"statistics": network.statistics}
         resume = trainer.resume_tensors() if resumable else {}
+        config, fields = dump(trainer.config), store_fields(network.fields)
         stored = checkpoint.Checkpoint(
-            dump(trainer.config), store_fields(network.fields), trainer.parameters(), training, resume
+            config, fields, trainer.parameters(), training, resume, dump(trainer.conventions)
         )
         checkpoint.save(path, stored)

@@ -1,0 +1,78 @@
+"""From files to tables of fields that are not yet fitted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lodtrain.data.blocks import Pile, pieces, stacked
+from lodtrain.data.conventions import Conventions, Reading
+from lodtrain.data.dataset import LINES, Table
+from lodtrain.data.fields import Raw
+from lodtrain.data.options import SPLITS, DataOptions
+from lodtrain.data.readers import FileForm, Request, locate, read_files
+from lodtrain.data.readers.groups import gather, structural_columns
+from lodtrain.data.schema import Collection
+from lodtrain.data.vocabulary import BOUNDARY
+from lodtrain.errors import Where
+from lodtrain.lod import Level, tensor
+
+
+def read_splits(options: DataOptions) -> tuple[dict[str, Table], Conventions]:
+    """Each split that has files of its own. Train settles the conventions, and the others follow them."""
+    reading = Reading(options.decimal, options.conventions, is_train=True)
+    tables = {"train": read_split(options, "train", {}, reading)}
+    options = replace(options, conventions=reading.settle())
+    widths = {name: raw.values.shape[-1] for name, raw in tables["train"].items()}
+    for split in SPLITS[1:]:
+        if isinstance(getattr(options, split), str | list):
+            tables[split] = read_split(options, split, widths)
+    return tables, options.conventions
+
+
+def read_split(
+    options: DataOptions, split: str, widths: Mapping[str, int], reading: Reading | None = None
+) -> Table:
+    reading = reading or Reading(options.decimal, options.conventions, is_train=split == "train")
+    return read_table(
+        locate(options, getattr(options, split)), options, widths, reading, options.where(split)
+    )
+
+
+def read_table(
+    paths: Sequence[Path],
+    options: DataOptions,
+    widths: Mapping[str, int],
+    reading: Reading,
+    where: Where,
+    form: FileForm | None = None,
+) -> Table:
+    """`where` is who named the paths. A `form` comes with files that the config does not name."""
+    columns = list(
+        dict.fromkeys(own for name, field in options.fields.items() for own in field.columns(name))
+    )
+    request = Request(options, list(dict.fromkeys(columns + structural_columns(options))))
+    if form is not None:
+        request = request.for_new_file(form)
+    collection, lines, sources = Collection(options.fields, widths), Pile("q"), dict[str, int]()
+    keeps_lines = not (options.stream or options.window)  # those cut their examples anew
+    for example in gather(read_files(paths, request, where), options, columns, reading):
+        collection.add(example)
+        if keeps_lines:
+            source, line, _ = example.where
+            lines.tail.extend((sources.setdefault(source, len(sources)), line or 0))
+            lines.spill()
+    table = collection.finish()
+    if options.stream:
+        return {name: _as_stream(raw) for name, raw in table.items()}
+    return table | {LINES: Raw(tensor(lines.whole().reshape(-1, 2)), list(sources))} if keeps_lines else table
+
+
+def _as_stream(lines: Raw) -> Raw:
+    symbols = list(dict.fromkeys([*lines.symbols, BOUNDARY]))
+    end = symbols.index(BOUNDARY)
+    rows = stacked(np.insert(piece.rows, piece.levels[0].offsets[1:], end) for piece in pieces(lines.values))
+    return Raw(tensor(rows, (Level.from_lengths([len(rows)]),)), symbols)

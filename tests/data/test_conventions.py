@@ -1,0 +1,154 @@
+"""What reading train settles, every later file follows."""
+
+import logging
+from dataclasses import replace
+
+import pytest
+
+from lodtrain.data import Inputs, load_split, load_splits
+from lodtrain.data.splits.loader import describe
+from lodtrain.errors import UserError
+from tests.data.helpers import RAW_NUMBER, RAW_SERIES, REVIEWS, nested, read
+
+
+@pytest.fixture
+def ask(tmp_path):
+    """A field's values for a new file's text or for records, as a model of these options reads them."""
+
+    def ask(options, name, new):
+        splits = load_splits(options, 1)
+        inputs = Inputs(replace(options, conventions=splits.conventions), {name: splits.fields[name]})
+        if isinstance(new, str):
+            (tmp_path / "new.csv").write_text(new)
+        examples = inputs.read(tmp_path / "new.csv") if isinstance(new, str) else inputs.from_records(new)
+        batches = [inputs.encode([example]) for example in examples]
+        field = splits.fields[name]
+        return [value for batch in batches for value in nested(field, batch.feed[name], batch.unseen[name])]
+
+    return ask
+
+
+GERMAN = "x;y\n1.234,5;a\n2.500;b\n"
+ENGLISH = 'x,y\n"1,234.5",a\n2.500,b\n'
+
+
+@pytest.mark.parametrize(
+    ("train", "new", "values"),
+    [
+        (GERMAN, "x\n2.500\n", [2500]),
+        (GERMAN, "x;y\n2.500;a\n2,500;a\n", [2500, 2.5]),
+        (GERMAN, [{"x": "2.500"}, {"x": 2.5}, {"x": "2.5"}, {"x": "2.500"}], [2500, 2.5, 2.5, 2500]),
+        (GERMAN, "x\n2.5\n", [2.5]),
+        (ENGLISH, 'x,y\n2.500,a\n"2,500",a\n', [2.5, 2500]),
+        ("x,y\n50%,a\n7.5 %,b\n0,c\n", "x\n12%\n12\n", [12, 12]),
+        ('x,y\n"$1,200.50",a\n-$3,b\n', 'x,y\n"$2,500",a\n', [2500]),
+    ],
+)
+def test_numbers_are_read_as_train_wrote_them(configure, ask, train, new, values):
+    assert ask(configure({"a.csv": train}, {"x": RAW_NUMBER}), "x", new) == values
+
+
+def test_a_test_file_follows_train_too(configure):
+    options = configure({"a.csv": GERMAN, "b.csv": "x\n3.000\n"}, {"x": RAW_NUMBER}, test="b.csv")
+    assert load_splits(options, 1).test["x"].rows.tolist() == [[3000]]
+
+
+def test_a_file_of_another_locale_is_read_so_with_a_warning(configure, ask, caplog):
+    assert ask(configure({"a.csv": GERMAN}, {"x": RAW_NUMBER}), "x", "x,y\n2.500,a\n") == [2.5]
+    assert "new.csv:2" in caplog.text and "train has ','" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("train", "new", "message"),
+    [
+        (GERMAN, "x\n2.5\n2.500\n", r"new.csv:3.*ambiguous"),
+        ("x\n5 kg\n", "x\n5 lb\n", r"new.csv:2.*not in 'kg'"),
+        ("x\n5 kg\n7 g\n", "x\n5\n", r"a.csv:3.*not in 'kg'"),
+        ("x\n5\n", "x\n5 kg\n", r"new.csv:2.*without a unit"),
+        ("x\nu17\n", "x\n5\n", r"'u17' is not a number"),
+    ],
+)
+def test_a_number_that_could_be_misread_is_refused(configure, ask, train, new, message):
+    with pytest.raises(UserError, match=message):
+        ask(configure({"a.csv": train}, {"x": RAW_NUMBER}), "x", new)
+
+
+@pytest.mark.parametrize(
+    ("settling", "values"), [("13/01/2024", [1, 2]), ("01/13/2024", [2, 1]), ("13.01.24", [1, 2])]
+)
+def test_dates_keep_the_order_of_train(configure, ask, settling, values):
+    options = configure(
+        {"a.csv": f"id,day,x\na,{settling},0\n"}, {"x": RAW_SERIES}, group_by="id", order_by="day"
+    )
+    assert ask(options, "x", "id,day,x\na,02/01/2024,1\na,01/02/2024,2\n") == [values]
+
+
+def test_dates_that_train_leaves_open_get_advice_that_predict_can_take(configure, ask):
+    options = configure(
+        {"a.csv": "id,day,x\na,2024-01-13,0\n"}, {"x": RAW_SERIES}, group_by="id", order_by="day"
+    )
+    with pytest.raises(UserError, match="write the year first"):
+        ask(options, "x", "id,day,x\na,02/01/2024,1\na,01/02/2024,2\n")
+
+
+@pytest.mark.parametrize(
+    ("classes", "new", "names"),
+    [
+        ("1.0\n2.0", [1, "2", "01", 2.0], ["1.0", "2.0", "1.0", "2.0"]),
+        ("True\nFalse", [True, "TRUE", "false", 0], ["True", "True", "False", "False"]),
+        ("1\n1.0\n2", ["1", "1.0", "1.00", 2.0], ["1", "1.0", "1.00", "2"]),
+        ("yes\nno", ["Yes"], ["Yes"]),
+    ],
+)
+def test_a_spelling_wins_and_then_the_one_class_of_equal_value(configure, ask, classes, new, names):
+    assert ask(configure({"a.csv": f"x\n{classes}\n"}, {"x": "label"}), "x", [{"x": x} for x in new]) == names
+
+
+def test_a_new_class_is_named_once_with_its_line(configure, ask, caplog):
+    ask(configure({"a.csv": "x\na\nb\n"}, {"x": "label"}), "x", "x\na\nc\nc\n")
+    assert caplog.text.count("train lacks: 'c'") == 1 and "new.csv:3" in caplog.text
+
+
+def test_two_spellings_in_train_stay_apart_with_a_warning(configure, caplog):
+    assert read(configure({"a.csv": "x\n1\n1.0\n"}, {"x": "label"})) == {"x": ["1", "1.0"]}
+    assert "'1' and '1.0'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["['New York', \"it's\"]", '["New York","it\'s"]', "['New York' \"it's\"]", 'c("New York", "it\'s")'],
+)
+def test_a_written_list_is_that_list(configure, cell):
+    quoted = cell.replace('"', '""')
+    options = configure({"a.csv": f'text,tags\n"{quoted}","[1, 0]"\n'}, {"text": "tokens", "tags": "tags"})
+    assert read(options) == {"text": [["New York", "it's"]], "tags": [["1", "0"]]}
+
+
+@pytest.mark.parametrize("text", ["[laughs] no [sic]", "[citation needed]", "(a, b)"])
+def test_brackets_in_a_text_make_no_list(configure, text):
+    assert read(configure({"a.txt": text}, {"text": "tokens"})) == {"text": [text.split()]}
+
+
+def test_texts_without_spaces_suggest_chars(configure, caplog):
+    load_splits(
+        configure({"a.txt": "".join(f"好{n}吃\n" for n in range(40))}, {"text": "tokens"}, valid=0.2), 1
+    )
+    assert "split: chars" in caplog.text
+
+
+def test_a_share_of_changed_data_is_not_scored(configure, caplog):
+    rows = [f"w{n},{'ab'[n % 2]}\n" for n in range(40)]
+
+    def test_split(lines, share):
+        splits = load_splits(configure({"a.csv": "text,topic\n" + "".join(rows)}, REVIEWS, test=share), 1)
+        options = configure({"a.csv": "text,topic\r\n" + "".join(lines)}, REVIEWS, test=share)
+        return load_split(options, splits.fields, 1, "test", describe(splits.train))
+
+    with caplog.at_level(logging.WARNING):
+        assert len(test_split(rows, 0.25)) == 10
+        for lines, share in ((sorted(rows), 0.25), (rows + rows[:4], 0.25), (rows[::-1], {"last": 0.25})):
+            with pytest.raises(UserError, match="has changed since training"):
+                test_split(lines, share)
+        assert "has changed" not in caplog.text
+        assert len(test_split(rows + rows[:4], {"last": 0.25})) == 11
+    assert "unless rows were only added" in caplog.text

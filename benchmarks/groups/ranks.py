@@ -39,7 +39,7 @@ def rows(bench):
 def _measure(rounds, job):
     """The three take turns over the same batches. While one process steps, the second rank sleeps."""
     from lodtrain.training import Trainer
-    from lodtrain.training.distributed.ranks import launched
+    from lodtrain.training.distributed.launcher import launched
 
     ranks, rates = launched(), {OURS: [], ONE: [], APART: []}
     with ranks.together():

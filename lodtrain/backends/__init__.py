@@ -7,7 +7,7 @@ import re
 
 from lodtrain.backends import driver
 from lodtrain.backends.backend import Backend
-from lodtrain.backends.cores import usable_cores
+from lodtrain.backends.cores import requested_threads, usable_cores
 from lodtrain.backends.cpu import open_cpu
 from lodtrain.backends.reference.dense import Packed, Product
 from lodtrain.backends.reference.gru import GruDirection
@@ -46,7 +46,7 @@ def select(
     """
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
         raise UserError(f"unknown device {device!r}. Use auto, cpu, cuda or cuda:N")
-    threads = threads or usable_cores()
+    threads = threads or requested_threads() or usable_cores()
     may_use_gpu = device == "auto" and not os.environ.get("LODTRAIN_KERNELS") and driver.cuda_version()
     if may_use_gpu or device.startswith("cuda"):
         from lodtrain.backends import cuda

@@ -16,7 +16,7 @@ from lodtrain.cli.output import as_text, score_table
 def train(config: str, overrides: tuple[str, ...], output: str | None, resume: bool, overwrite: bool) -> None:
     """Train a model, and score test once with the best checkpoint."""
     from lodtrain import training
-    from lodtrain.training.distributed.ranks import launched
+    from lodtrain.training.distributed.launcher import launched
 
     result = training.train(config, overrides, output, resume=resume, overwrite=overwrite)
     if not launched().is_first:

@@ -15,7 +15,7 @@ class ModelConfig(Options):
 
     seed: Count = option("Decides the initial parameters, shuffling, dropout and splits.", default=1)
     device: str = option("auto, cpu, cuda or cuda:N.", default="auto")
-    threads: Size | None = option("Default: the cores that this process may use.", default=None)
+    threads: Size | None = option("Default: OMP_NUM_THREADS, or the usable cores.", default=None)
     data: DataOptions = option("Where the examples are, and how they become fields.")
     model: dict[str, LayerOptions] = option("The layers, by name.")
 

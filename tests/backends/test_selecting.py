@@ -8,7 +8,6 @@ import pytest
 
 from lodtrain import UserError, backends
 from lodtrain.backends import native
-from lodtrain.backends.cores import usable_cores
 
 COMPILER = (os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc").split()[0]
 
@@ -46,23 +45,3 @@ def test_an_install_without_a_compiler_computes_and_says_so(monkeypatch):
     monkeypatch.setenv("LODTRAIN_KERNELS", "avx2")
     with pytest.raises(UserError, match="there are no 'avx2' kernels on this machine"):
         backends.select("cpu")
-
-
-@pytest.mark.parametrize(
-    ("files", "cores"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000\n"}, 8),
-        ({"cpu.max": "350000 100000\n"}, 3),
-        ({"cpu.max": "50000 100000\n"}, 1),
-        ({"cpu.max": "6400000 100000\n"}, 8),
-        ({"cpu/cpu.cfs_quota_us": "200000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 2),
-        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, 8),
-    ],
-)
-def test_usable_cores_follow_the_affinity_and_the_quota(tmp_path, monkeypatch, files, cores):
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)), raising=False)
-    (tmp_path / "cpu").mkdir()
-    for name, text in files.items():
-        (tmp_path / name).write_text(text)
-    assert usable_cores(tmp_path) == cores

@@ -10,7 +10,7 @@ from lodtrain.backends import cores, cuda, driver
 from lodtrain.data import load_splits
 from lodtrain.errors import UserError
 from lodtrain.training import Trainer, load_config
-from lodtrain.training.distributed import ranks
+from lodtrain.training.distributed import launcher, ranks
 from lodtrain.training.distributed.accumulate import partition
 from tests.training import tasks
 from tests.training.sharing import SGD, TASKS
@@ -60,11 +60,12 @@ def test_shares_have_about_equal_tokens():
         ([range(4), range(4), range(4, 8), range(4, 8)], 8, 2),
         ([range(64)] * 2, 6, 3),
         ([range(2)] * 3, 2, 1),
+        ([range(4), range(4, 8)], 4, 2),
     ],
 )
 def test_a_machines_cores_are_divided(affinities, quota, threads, monkeypatch):
     everyone = list(map(set, affinities))
-    monkeypatch.setattr(cores, "usable_cores", lambda: min(quota, len(everyone[0])))
+    monkeypatch.setattr(cores, "quota", lambda: quota)
     assert cores.shared_cores(everyone[0], everyone) == threads
 
 
@@ -87,6 +88,22 @@ def test_a_launcher_without_mpi4py_is_refused_unless_it_starts_one(variables, mo
     monkeypatch.setitem(sys.modules, "mpi4py", None)
     monkeypatch.setattr(os, "environ", variables)
     with pytest.raises(UserError, match=r"started 2 processes.*lodtrain\[mpi\]"):
-        ranks.launched.__wrapped__()
+        launcher.launched.__wrapped__()
     monkeypatch.setattr(os, "environ", {key: it.replace("2", "1") for key, it in variables.items()})
-    assert ranks.launched.__wrapped__() is ranks.ALONE
+    assert launcher.launched.__wrapped__() is ranks.ALONE
+
+
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"PMI_SIZE": "1", "OMPI_COMM_WORLD_SIZE": "4", "PMIX_RANK": "0", "SLURM_STEP_NUM_TASKS": "1"},
+        {"PMI_SIZE": "2", "OMPI_COMM_WORLD_SIZE": "4"},
+        {"PMI_SIZE": "4", "OMPI_COMM_WORLD_SIZE": "1"},
+        {"PMI_SIZE": "1", "PMIX_RANK": "0", "SLURM_STEP_NUM_TASKS": "4"},
+    ],
+)
+def test_an_inherited_count_does_not_hide_the_launchers(variables, monkeypatch):
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    monkeypatch.setattr(os, "environ", variables)
+    with pytest.raises(UserError, match="started 4 processes"):
+        launcher.launched.__wrapped__()

@@ -39,7 +39,7 @@ main()
 """
 EVERY_RESULT = """
 import json, pathlib, sys, lodtrain
-from lodtrain.training.distributed.ranks import launched
+from lodtrain.training.distributed.launcher import launched
 result = lodtrain.train(sys.argv[1], sys.argv[2:], "run")
 pathlib.Path(f"{launched().index}.json").write_text(json.dumps(result))
 """
@@ -156,7 +156,7 @@ def test_one_process_does_not_import_mpi4py(tmp_path):
 def test_the_first_rank_calls_on_epoch_and_its_stop_ends_all(tmp_path):
     script = """
 import pathlib, sys, lodtrain
-from lodtrain.training.distributed.ranks import launched
+from lodtrain.training.distributed.launcher import launched
 
 def on_epoch(record):
     print("called on", launched().index)
@@ -171,3 +171,20 @@ pathlib.Path(f"{launched().index}.txt").write_text(str(result["epochs"]))
     )
     assert (status, output.splitlines()) == (0, ["called on 0"] * 2), errors
     assert [(tmp_path / f"{rank}.txt").read_text() for rank in range(2)] == ["2", "2"]
+
+
+def test_ranks_sum_in_pieces_and_each_takes_the_threads_that_openmp_would(tmp_path, monkeypatch):
+    script = """
+import numpy as np
+from lodtrain.training.distributed import mpi
+
+mpi._MOST_SUMMED = 4
+ranks = mpi.MpiRanks()
+values = np.arange(10, dtype=np.float32) * (1 + ranks.index)
+ranks.add(values)
+assert values.tolist() == list(range(0, 30, 3))
+assert [ranks.backend("cpu", threads).threads for threads in (None, 2)] == [3, 2]
+"""
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    _, errors, status = launch(tmp_path, "-n", 2, sys.executable, "-c", script)
+    assert status == 0, errors

@@ -6,14 +6,13 @@ import math
 import os
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 
-_LIMIT_FILES = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+from lodtrain.backends import cgroups
 
 
 @cache
 def usable_bytes() -> float:
-    """The machine's memory, or the limit of its container or of this process."""
+    """The machine's memory, or the limit of its control groups or of this process."""
     limits = [math.inf]
     with suppress(ImportError):  # Windows has none
         import resource
@@ -22,9 +21,7 @@ def usable_bytes() -> float:
             limits.append(cap)
     with suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
-    for path in _LIMIT_FILES:
-        with suppress(OSError, ValueError):
-            limits.append(int(Path(path).read_bytes()))
+    limits += [size for (size,) in cgroups.limits("memory", "memory.max", "memory.limit_in_bytes")]
     return min(limits)
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import signal
 import sys
 import time
@@ -18,7 +17,7 @@ from mpi4py.util import pkl5
 
 from lodtrain import backends
 from lodtrain.backends import Backend
-from lodtrain.backends.cores import shared_cores
+from lodtrain.backends.cores import affinity, requested_threads, shared_cores
 from lodtrain.errors import UserError, log
 from lodtrain.lod import Array
 from lodtrain.training.distributed.ranks import Ranks, T
@@ -26,19 +25,20 @@ from lodtrain.training.distributed.ranks import Ranks, T
 _GRACE_SECONDS = 2.0  # for the other ranks to meet the same error
 _FLUSH_SECONDS = 0.3  # an abort can overtake output that the launcher has yet to pass on
 _POLL_SECONDS = 0.002
+_MOST_SUMMED = 2**27  # numbers in one call, since before MPI 4 a count is a C int
 
 
 @final
 class MpiRanks(Ranks):
     def __init__(self) -> None:
-        self._world = MPI.COMM_WORLD.Dup()
+        # A checkpoint or the rows of an embedding may pass 2 GiB, which only pkl5 can send.
+        self._world = pkl5.Intracomm(MPI.COMM_WORLD.Dup())
         # Failures have their own communicator, since the other ranks may be in the middle of any call.
         self._failures = self._world.Dup()
         self.index, self.count = self._world.rank, self._world.size
         machine = self._world.Split_type(MPI.COMM_TYPE_SHARED, key=self.index)
         self._local_index = machine.rank
-        own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {*range(os.cpu_count() or 1)}
-        self._threads = shared_cores(own, machine.allgather(own))
+        self._cores = shared_cores(affinity(), machine.allgather(affinity()))
         if not self.is_first:
             log.disabled = True
 
@@ -58,7 +58,8 @@ class MpiRanks(Ranks):
             self._abort(error)
 
     def backend(self, device: str, threads: int | None, tf32: bool = False) -> Backend:
-        return backends.select(device, threads or self._threads, tf32=tf32, local_rank=self._local_index)
+        threads = threads or requested_threads() or self._cores
+        return backends.select(device, threads, tf32=tf32, local_rank=self._local_index)
 
     def from_first(self, work: Callable[[], T]) -> T:
         outcome: T | UserError | None = None
@@ -68,8 +69,7 @@ class MpiRanks(Ranks):
             except UserError as error:
                 outcome = error
         _barrier(self._world)
-        # A checkpoint may pass the 2 GB that a plain bcast can send.
-        received: T | UserError = pkl5.Intracomm(self._world).bcast(outcome)
+        received: T | UserError = self._world.bcast(outcome)
         if isinstance(received, UserError):
             raise received
         return received
@@ -78,7 +78,8 @@ class MpiRanks(Ranks):
         return self._world.allgather(value)
 
     def add(self, values: Array) -> None:
-        self._world.Allreduce(MPI.IN_PLACE, values)
+        for start in range(0, len(values), _MOST_SUMMED):
+            self._world.Allreduce(MPI.IN_PLACE, values[start : start + _MOST_SUMMED])
 
     def largest(self, value: int) -> int:
         values = np.array([value])

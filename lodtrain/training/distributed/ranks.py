@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from functools import cache
 from typing import TypeVar, final
 
 from lodtrain import backends
 from lodtrain.backends import Backend
-from lodtrain.errors import UserError
 from lodtrain.lod import Array
 
 T = TypeVar("T")
@@ -45,7 +42,7 @@ class Ranks(ABC):
 
     @abstractmethod
     def add(self, values: Array) -> None:
-        """Replace a host array by its sum over the ranks."""
+        """Replace a flat host array by its sum over the ranks."""
 
     @abstractmethod
     def largest(self, value: int) -> int:
@@ -80,36 +77,3 @@ class Alone(Ranks):
 
 
 ALONE = Alone()
-
-
-def _world_size() -> str | None:
-    """MPICH and its kin, and Open MPI, state the count. PMIx does not, but Slurm does in its place."""
-    size = os.environ.get("PMI_SIZE") or os.environ.get("OMPI_COMM_WORLD_SIZE")
-    if not size and "PMIX_RANK" in os.environ:
-        return os.environ.get("SLURM_STEP_NUM_TASKS", "several")
-    return size
-
-
-@cache
-def launched() -> Ranks:
-    """The ranks that this process was started among."""
-    size = _world_size()
-    if not size or size == "1":
-        return ALONE
-    problem = f"an MPI launcher started {size} processes, but"
-    try:
-        from lodtrain.training.distributed.mpi import MpiRanks
-    except (ImportError, RuntimeError) as error:  # mpi4py raises RuntimeError without an MPI library
-        if isinstance(error, ModuleNotFoundError) and (error.name or "").startswith("mpi4py"):
-            raise UserError(f"{problem} mpi4py is not installed. Run: pip install 'lodtrain[mpi]'") from None
-        raise UserError(
-            f"{problem} mpi4py does not load ({str(error).splitlines()[0]}). "
-            "Load the launcher's MPI library, or run: pip install mpich"
-        ) from None
-    ranks = MpiRanks()
-    if ranks.count == 1 and size.isdecimal():
-        raise UserError(
-            f"{problem} each finds itself alone. Use the launcher of the MPI library that mpi4py loads, "
-            "which this names: python -m mpi4py --mpi-lib-version"
-        )
-    return ranks

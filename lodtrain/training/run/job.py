@@ -14,7 +14,8 @@ from lodtrain.config import dump
 from lodtrain.data import Dataset, Splits
 from lodtrain.errors import UserError, log
 from lodtrain.reports.events import require_tensorboard
-from lodtrain.training.distributed.ranks import Ranks, launched
+from lodtrain.training.distributed.launcher import launched
+from lodtrain.training.distributed.ranks import Ranks
 from lodtrain.training.optim.updater import NotFinite
 from lodtrain.training.options import Config, ConfigSource, load_config
 from lodtrain.training.run.folder import RunFolder

@@ -33,6 +33,10 @@ def evaluate(
 def _sections(result: dict[str, Any]) -> Iterator[str]:
     yield score_table(result)
     for head, details in result["details"].items():
+        if spans := details.get("spans"):
+            note = f"{head}: span_f1 and the classes are in {spans['mode']} mode, like the CoNLL script."
+            strict = f" strict_span_f1 counts only spans that are valid in the {spans['scheme']} scheme."
+            yield note + (strict if spans["scheme"] else "")
         if classes := details.get("classes"):
             keys = ["precision", "recall", "f1", "count"]
             rows = [[name, *(scores[key] for key in keys)] for name, scores in classes.items()]

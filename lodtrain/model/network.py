@@ -103,8 +103,17 @@ class Network:
         """One of the config's splits, as training had it."""
         return load_split(self.config.data, self.fields, self.config.seed, split, self.trained_on)
 
-    def prepare(self, train: Dataset, backend: Backend | None = None, scope: Scope | None = None) -> Dataset:
-        """Call before training or resuming. Sets `statistics`, and returns the examples to train on."""
+    def prepare(
+        self,
+        train: Dataset,
+        backend: Backend | None = None,
+        scope: Scope | None = None,
+        statistics: Mapping[str, Any] | None = None,
+    ) -> Dataset:
+        """Call before training or resuming. Sets `statistics`, and returns the examples to train on.
+
+        A resumed run gives the statistics that it began with, so that its scores keep their meaning.
+        """
         try:
             check_fits(self.assembly.parameter_count(), _TRAINING_COPIES)
         except ValueError as error:
@@ -128,7 +137,7 @@ class Network:
                     f"cannot produce. The first is {instance}"
                 )
                 train = train.select(np.setdiff1d(np.arange(len(train)), list(unlearnable)))
-        self.statistics = {name: head.fit(train) for name, head in self.heads.items()}
+        self.statistics = statistics or {name: head.fit(train) for name, head in self.heads.items()}
         return train
 
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import final
+from typing import Any, final
 
 import numpy as np
 
@@ -31,7 +31,7 @@ _TRIAL_EXAMPLES, _TRIAL_BPTT = 4, 8
 class Trainer:
     """Each call of `step` trains on the next batch, going on from one epoch into the next.
 
-    A `scope` holds parameters to go on from, in place of `init_from`.
+    A `scope` holds parameters to go on from, in place of `init_from`, and `statistics` are theirs.
     `tokens` counts the rows of the first field that steps have taken.
     """
 
@@ -42,6 +42,7 @@ class Trainer:
         backend: Backend | None = None,
         scope: Scope | None = None,
         ranks: Ranks = ALONE,
+        statistics: Mapping[str, Any] | None = None,
     ) -> None:
         self.config = config
         self.conventions = splits.conventions
@@ -51,7 +52,7 @@ class Trainer:
         options = config.train
         self.network = Network(config, splits.fields, options.initializer)
         freeze(self.network, options)
-        self.dataset = self.network.prepare(splits.train, self.backend, self.scope)
+        self.dataset = self.network.prepare(splits.train, self.backend, self.scope, statistics)
         self.backend = self.backend.vetted(self._trial_step, conclusive=True)
         self._objective = Objective(self.network, self.backend)
         for parameter in self.network.parameters():

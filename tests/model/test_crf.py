@@ -1,3 +1,4 @@
+import dataclasses
 import logging
 import random
 
@@ -5,9 +6,10 @@ import numpy as np
 import pytest
 
 import lodtrain as lt
-from lodtrain.model.metrics.spans import SCHEMES, spans_in
+from lodtrain import checkpoint
+from lodtrain.model.metrics.schemes import SCHEMES
 from tests.model.building import build, untrained
-from tests.model.test_spans import written
+from tests.model.test_spans import spans_of, written
 from tests.tasks import assert_independent_of_batching, trained, write_jsonl
 
 FIELDS = {"text": {"type": "tokens"}, "tags": {"type": "tags"}}
@@ -47,7 +49,8 @@ def task(tmp_path_factory):
 
 def test_a_crf_learns_what_a_classifier_cannot(task, tmp_path):
     classifier = tagger(tmp_path, "BIO", "classifier")
-    assert list(task.metrics()) == list(classifier.metrics()) == ["span_f1", "accuracy", "macro_f1"]
+    metrics = ["span_f1", "strict_span_f1", "accuracy", "macro_f1"]
+    assert list(task.metrics()) == list(classifier.metrics()) == metrics
     assert task.metrics()["span_f1"] > 0.98
     assert task.baseline()["span_f1"] < 0.2 < classifier.metrics()["span_f1"] < 0.6
     assert set(task.scores["details"]["out"]["classes"]) == {"PER", "LOC"}
@@ -69,8 +72,29 @@ def test_even_an_untrained_model_emits_only_the_scheme_that_it_announced(scheme,
     assert caplog.text.count(f"tags: the tags mark spans in the {scheme} scheme") == 1
     assert task.metrics()["span_f1"] < 0.5
     predicted = [record["out"]["tags"] for record in task.model.predict(task.test)]
-    assert sum(len(spans_in(tags)) for tags in predicted) > 20
-    assert predicted == [written(scheme, spans_in(tags), len(tags)) for tags in predicted]
+    assert sum(len(spans_of(tags)) for tags in predicted) > 20
+    assert predicted == [written(scheme, spans_of(tags), len(tags)) for tags in predicted]
+
+
+def test_a_span_that_begins_inside_is_right_only_in_lenient_mode(tmp_path):
+    rows = [{"text": "b i o", "tags": "B I O"}] * 80 + [{"text": "i i", "tags": "B I"}]
+    model = {"embed": {"type": "embedding", "size": 8}, "out": {"type": "classifier", "target": "tags"}}
+    task = trained(tmp_path, rows, FIELDS, model, held_out=1)
+    assert (task.metrics()["span_f1"], task.metrics()["strict_span_f1"]) == (1, 0)
+    assert task.scores["details"]["out"]["spans"] == {"scheme": "BIO", "mode": "lenient"}
+
+
+def test_a_run_that_began_without_a_scheme_keeps_its_monitor(tmp_path):
+    """The first release knew no BILOU, so it stored no scheme and chose its best model by accuracy."""
+    tagger(tmp_path, "BILOU", "crf", epochs=1, data={"valid": "test.jsonl"})
+    for path in (tmp_path / "run").glob("*.safetensors"):
+        stored = checkpoint.load(path, resume=True)
+        statistics = {"out": {key: stored.training["statistics"]["out"][key] for key in ("rows", "counts")}}
+        training = stored.training | {"statistics": statistics, "monitor": "out.accuracy"}
+        checkpoint.save(path, dataclasses.replace(stored, training=training))
+    result = lt.train(tmp_path / "config.yaml", ["train.epochs=2"], tmp_path / "run", resume=True)
+    assert (result["epochs"], result["best"]["monitor"]) == (2, "out.accuracy")
+    assert list(result["test"]["metrics"]["out"]) == ["accuracy", "macro_f1"]
 
 
 def test_a_tag_that_train_lacks_is_wrong_and_adds_no_loss(task, tmp_path):

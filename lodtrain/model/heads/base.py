@@ -88,7 +88,6 @@ class Head(ABC):
 
     scores: Variable  # what `input: <head>` and `predict --layer <head>` give
     loss: Variable  # its entries add up to the batch's loss sum
-    metrics: Sequence[Metric]  # the main one first
     streams = False  # whether `records` is right on a part of a sequence
     fixed_shape = False  # whether the lists in a record have the same length in every example
     predicts_next = False  # whether it reads its target one step late, after a first </s>
@@ -137,6 +136,11 @@ class Head(ABC):
         if self.field.name in self.lineage.fields:
             message = f"the input is computed from the target {self.field.name!r}. Remove it from the inputs"
             raise self.options.error(message, "input")
+
+    @property
+    @abstractmethod
+    def metrics(self) -> Sequence[Metric]:
+        """The main one first. Which they are may depend on the `statistics`."""
 
     @property
     def outputs(self) -> list[Variable]:

@@ -26,7 +26,7 @@ from lodtrain.model.heads.base import (
     Record,
 )
 from lodtrain.model.metrics import Metric, Tally, score
-from lodtrain.model.metrics.class_metrics import ClassScorer
+from lodtrain.model.metrics.class_metrics import ClassScorer, class_statistics
 from lodtrain.model.metrics.label_sets import LABEL_SET_METRICS, label_matches, tally_sets
 from lodtrain.model.metrics.ranking import auc, mean_auc, ranked, sigmoid, softmax
 from lodtrain.ops.loss import SoftmaxCrossEntropy
@@ -118,14 +118,20 @@ class SingleLabel(_Classifier):
         self.loss = apply(SoftmaxCrossEntropy(options.label_smoothing), self.scores, self.target)
         self._weigh_loss(context)
         self.fixed_shape = not self.field.lod_level
-        self._scorer = ClassScorer(self.field)
-        self.metrics = [*self._scorer.metrics, _AUC] if len(self.classes) == 2 else self._scorer.metrics
         self.mistake_view = (
             TAG_MISTAKES if self.field.lod_level else MistakeView("label", has_confusions=True)
         )
 
+    @property
+    def _scorer(self) -> ClassScorer:
+        return ClassScorer(self.field, self.statistics)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return [*self._scorer.metrics, _AUC] if len(self.classes) == 2 else self._scorer.metrics
+
     def fit(self, train: Dataset) -> Record:
-        return self._scorer.fit(train)
+        return class_statistics(self.field, train)
 
     def _balanced(self, counts: Array) -> Array:
         return np.asarray(counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1))
@@ -137,14 +143,14 @@ class SingleLabel(_Classifier):
 
     def tally(self, run: Run) -> Tally:
         scores, true = run.host(self.scores).rows, run.batch.feed[self.field.name].rows[:, 0]
-        tally = self._scorer.tally(run.batch, scores.argmax(axis=1), self.statistics)
-        if _AUC in self.metrics:
+        tally = self._scorer.tally(run.batch, scores.argmax(axis=1))
+        if len(self.classes) == 2:
             known = true < 2
             tally |= {"margins": [(scores[:, 1] - scores[:, 0])[known]], "positive": [true[known] == 1]}
         return tally
 
     def details(self, tally: Tally) -> Record:
-        return self._scorer.details(tally, self.statistics)
+        return self._scorer.details(tally)
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         scores = run.host(self.scores)

@@ -30,9 +30,8 @@ from lodtrain.model.heads.base import (
     Reduction,
     VocabularyAxis,
 )
-from lodtrain.model.metrics import Tally
-from lodtrain.model.metrics.class_metrics import ClassScorer
-from lodtrain.model.metrics.spans import SCHEMES, allowed_steps
+from lodtrain.model.metrics import Metric, Tally
+from lodtrain.model.metrics.class_metrics import ClassScorer, class_statistics
 from lodtrain.ops.crf import CrfLoss, best_path
 from lodtrain.options import option
 
@@ -63,8 +62,6 @@ class Crf(Head):
         self.expect_level(1)
         self.refuse_own_target()
         count, attr = len(self.field.vocabulary), options.transition_attr
-        self._scorer = ClassScorer(self.field)
-        self.metrics = self._scorer.metrics
         self.scores = self.project(count)
         name = given_name(attr) or f"{self.name}_transition"
         self._transition = named_parameter(name, attr, (count + 2, count), "float32", Constant())
@@ -74,11 +71,19 @@ class Crf(Head):
         self.loss = layers.elementwise_mul(loss, self._possible)
 
     @property
+    def _scorer(self) -> ClassScorer:
+        return ClassScorer(self.field, self.statistics)
+
+    @property
+    def metrics(self) -> list[Metric]:
+        return self._scorer.metrics
+
+    @property
     def outputs(self) -> list[Variable]:
         return [self.scores, self._transition]
 
     def fit(self, train: Dataset) -> Record:
-        return self._scorer.fit(train)
+        return class_statistics(self.field, train)
 
     def extend_feed(self, batch: Batch, feed: Feed) -> None:
         """No path has a tag that train lacks, so a sequence with one adds nothing to the loss."""
@@ -93,8 +98,8 @@ class Crf(Head):
     def _bars(self) -> Array:
         """To add to the transitions: minus infinity for a step that the scheme forbids, and else zero."""
         bars = np.zeros(self._transition.shape, np.float32)
-        if (scheme := (self.statistics or {}).get("scheme")) in SCHEMES:
-            bars[~allowed_steps(scheme, self.field.vocabulary.entries)] = -np.inf
+        if (allowed := self._scorer.allowed_steps()) is not None:
+            bars[~allowed] = -np.inf
         return bars
 
     def _decode(self, run: Run) -> Array:
@@ -103,10 +108,10 @@ class Crf(Head):
         return backend.to_host(best_path(backend, scores.rows, scores.levels[0], transition))
 
     def tally(self, run: Run) -> Tally:
-        return self._scorer.tally(run.batch, self._decode(run), self.statistics)
+        return self._scorer.tally(run.batch, self._decode(run))
 
     def details(self, tally: Tally) -> Record:
-        return self._scorer.details(tally, self.statistics)
+        return self._scorer.details(tally)
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         sequences = by_example(self.field.names(self._decode(run)), run.values[self.scores])

@@ -13,7 +13,16 @@ from lodtrain.data.blocks import count_ids
 from lodtrain.lod import Array
 from lodtrain.model.metrics.base import Metric, Tally, score
 from lodtrain.model.metrics.matches import Matches, confusions
-from lodtrain.model.metrics.spans import announce_scheme, mark_spans, span_matches, tally_spans
+from lodtrain.model.metrics.schemes import (
+    FORMS,
+    SCHEMES,
+    Scheme,
+    detect,
+    nearest_form,
+    plainly_spans,
+    read_tags,
+)
+from lodtrain.model.metrics.spans import span_matches, tally_spans
 
 ACCURACY = Metric(
     "accuracy", lambda tally: Matches.of_pairs(tally["pairs"]).micro_f1(), higher_is_better=True
@@ -22,47 +31,70 @@ MACRO_F1 = Metric(
     "macro_f1", lambda tally: Matches.of_pairs(tally["pairs"]).macro_f1(), higher_is_better=True
 )
 SPAN_F1 = Metric("span_f1", lambda tally: span_matches(tally["spans"]).micro_f1(), higher_is_better=True)
+STRICT_SPAN_F1 = Metric(
+    "strict_span_f1", lambda tally: span_matches(tally["strict spans"]).micro_f1(), higher_is_better=True
+)
+
+
+def class_statistics(field: Field, train: Dataset) -> dict[str, Any]:
+    """The rows in train, how many have each class, and the `form` and `scheme` of tags that mark spans."""
+    ids = train[field.name]
+    counts = count_ids(ids.rows, len(field.vocabulary))
+    spans = detect(field.name, field.vocabulary.entries, ids, counts) if field.lod_level else {}
+    return {"rows": len(ids.rows), "counts": counts.tolist(), **spans}
 
 
 @final
 class ClassScorer:
-    """For a `label` or `tags` field. Tags that mark spans get span F1 too."""
+    """For a `label` or `tags` field. Whether and how tags mark spans is for train's statistics to say."""
 
-    def __init__(self, field: Field) -> None:
-        self._field = field
-        self._spans = bool(field.lod_level) and mark_spans(field.vocabulary)
-        self.metrics = [SPAN_F1, ACCURACY, MACRO_F1] if self._spans else [ACCURACY, MACRO_F1]
+    def __init__(self, field: Field, statistics: Mapping[str, Any] | None) -> None:
+        self._field, names = field, field.vocabulary.entries
+        if not statistics:  # as with imported weights
+            plain = field.lod_level and plainly_spans(names)
+            statistics = {"form": nearest_form(names)[0], "scheme": None} if plain else {}
+        self._majority = names[int(np.argmax(statistics["counts"]))] if "counts" in statistics else None
+        self._form = statistics.get("form", FORMS[0])
+        self._scheme_name = statistics.get("scheme", "")
+        self._scheme = SCHEMES.get(self._scheme_name)
+        self._readings: dict[str, Scheme | None] = {}  # by tally key: the scheme to be strict in, if any
+        self.metrics = [ACCURACY, MACRO_F1]
+        if self._scheme:
+            self._readings = {"spans": None, "strict spans": self._scheme}
+            self.metrics[:0] = SPAN_F1, STRICT_SPAN_F1
+        elif "scheme" in statistics:
+            self._readings = {"spans": None}
+            self.metrics.insert(0, SPAN_F1)
 
-    def fit(self, train: Dataset) -> dict[str, Any]:
-        """The rows in train, how many have each class, and the `scheme` of tags that mark spans."""
-        ids = train[self._field.name]
-        counts = count_ids(ids.rows, len(self._field.vocabulary)).tolist()
-        scheme = {"scheme": announce_scheme(self._field, ids)} if self._spans else {}
-        return {"rows": len(ids.rows), "counts": counts, **scheme}
+    def allowed_steps(self) -> Array | None:
+        """Those of the scheme, if there is one."""
+        tags = read_tags(self._field.vocabulary.entries, self._form)
+        return self._scheme.allowed_steps(tags) if self._scheme else None
 
-    def tally(self, batch: Batch, chosen: Array, statistics: Mapping[str, Any] | None) -> Tally:
+    def tally(self, batch: Batch, chosen: Array) -> Tally:
         """A class that train lacks keeps its name, and so is never matched."""
         field, true = self._field, batch.feed[self._field.name]
         truths, guesses = field.names(true.rows, batch.unseen.get(field.name, ())), field.names(chosen)
         tally: Tally = {"pairs": Counter(zip(truths, guesses, strict=True))}
-        if self._spans:
-            majority = [self._majority(statistics)] if statistics else []
-            tally["spans"] = tally_spans(truths, guesses, true.levels[0])
-            tally["majority spans"] = tally_spans(truths, majority * len(truths), true.levels[0])
+        if self._readings:
+            true_tags, tags = read_tags(truths, self._form), read_tags(guesses, self._form)
+            majority = read_tags([self._majority or "O"], self._form) * len(truths)
+            for key, strict in self._readings.items():
+                tally[key] = tally_spans(true_tags, tags, true.levels[0], strict)
+                tally[f"majority {key}"] = tally_spans(true_tags, majority, true.levels[0], strict)
         return tally
 
-    def details(self, tally: Tally, statistics: Mapping[str, Any] | None) -> dict[str, Any]:
-        """For spans, `classes` are their kinds."""
+    def details(self, tally: Tally) -> dict[str, Any]:
+        """For spans, `classes` are their kinds, and `spans` says how they and span_f1 were read."""
         matches, baselines = Matches.of_pairs(tally["pairs"]), {}
-        if statistics:
-            pairs = {(name, self._majority(statistics)): count for name, count in matches.true.items()}
-            guessed = {"pairs": pairs, "spans": tally.get("majority spans")}
+        if self._majority is not None:
+            pairs = {(name, self._majority): count for name, count in matches.true.items()}
+            guessed = {"pairs": pairs} | {key: tally[f"majority {key}"] for key in self._readings}
             baselines["majority class"] = score(self.metrics, guessed)
+        spans = {"spans": {"scheme": self._scheme_name, "mode": "lenient"}} if self._readings else {}
         return {
             "baselines": baselines,
-            "classes": (span_matches(tally["spans"]) if self._spans else matches).classes(),
+            "classes": (span_matches(tally["spans"]) if self._readings else matches).classes(),
             "confusions": confusions(tally["pairs"]),
+            **spans,
         }
-
-    def _majority(self, statistics: Mapping[str, Any]) -> str:
-        return self._field.vocabulary[int(np.argmax(statistics["counts"]))]

@@ -97,7 +97,7 @@ def restore_trainer(
     scope = stored.move_to_scope()
     names = set(scope)
     try:
-        trainer = Trainer(config, splits, backend, scope, ranks)
+        trainer = Trainer(config, splits, backend, scope, ranks, stored.training.get("statistics"))
         if unmatched := names ^ {parameter.name for parameter in trainer.network.parameters()}:
             raise ValueError(f"only one of it and the model has the parameter {min(unmatched)!r}")
         trainer.restore(Progress.from_stored(stored.training), stored.resume)

@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
+WORKERS = -n auto --maxprocesses 4 --dist worksteal
 SCRATCH = build/sanitize
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
 
@@ -18,10 +19,10 @@ demo: $(VENV)/.installed ## Train a character model, and print a sample
 	$(BIN)/lodtrain generate build/demo --prompt "The function " --temperature 0.6 --seed 1
 
 test: $(VENV)/.installed $(VENV)/.extra-dev ## Run all tests but the slow ones
-	$(BIN)/python -m pytest -q -m "not slow" $(ARGS)
+	$(BIN)/python -m pytest -q $(WORKERS) -m "not slow" $(ARGS)
 
 test-slow: $(VENV)/.installed $(VENV)/.extra-dev ## Run the slow tests
-	$(BIN)/python -m pytest -q -m slow $(ARGS)
+	$(BIN)/python -m pytest -q $(WORKERS) -m slow $(ARGS)
 
 lint: $(VENV)/.installed $(VENV)/.extra-dev $(VENV)/.extra-onnx ## Check style, types and the order of imports
 	$(BIN)/ruff check .

@@ -1,3 +1,4 @@
+import os
 import signal
 from contextlib import ExitStack
 from unittest import mock
@@ -5,7 +6,9 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
+from lodtrain import backends
 from lodtrain.backends import native
+from lodtrain.backends.cores import usable_cores
 from lodtrain.data import FieldOptions
 from lodtrain.data.options import FORMATS
 from lodtrain.data.readers import Reader
@@ -21,6 +24,27 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     # NumPy's BLAS can raise this flag on a small product of finite numbers, depending on what ran before it.
     config.addinivalue_line("filterwarnings", "ignore:invalid value encountered in matmul:RuntimeWarning")
+    if workers := getattr(config.option, "numprocesses", None):
+        # The workers inherit this before they load BLAS or PyTorch.
+        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(_share_of_cores(workers))
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """xdist's own count ignores a container's quota."""
+    return usable_cores()
+
+
+def _share_of_cores(workers):
+    return max(usable_cores() // workers, 1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cores():
+    """A test that names no thread count gets its worker's share of the cores."""
+    share = _share_of_cores(int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
+    with mock.patch.object(backends, "usable_cores", lambda: share):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -9,7 +9,8 @@ import zipfile
 import pytest
 
 from lodtrain.checkpoint.contents import MAX_HEADER_BYTES
-from lodtrain.files.lines import MAX_LINE_LENGTH, MAX_UNPACKED_BYTES
+from lodtrain.files.lines import MAX_LINE_LENGTH
+from lodtrain.files.streams import MAX_UNPACKED_BYTES
 from tests.config.test_limits import PAST_A_LIMIT
 from tests.training import tasks
 

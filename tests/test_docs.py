@@ -77,6 +77,14 @@ def workplace(tutorial):
     return folder
 
 
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_source_files_that_a_page_names_exist(page):
+    named = re.findall(r"`([\w/]+/\w+\.(?:py|c|h|cu|cuh))`", prose(page))
+    assert [
+        path for path in named if not ((ROOT / path).exists() or (ROOT / "lodtrain" / path).exists())
+    ] == []
+
+
 def test_the_tutorial_shows_what_its_commands_give(tutorial):
     folder, outputs = tutorial
     [config], (rows, scores, answers) = (blocks(DOCS / "tutorial.md", it) for it in ("yaml", "text"))

@@ -55,14 +55,15 @@ def sentence(random: Random, aspect: str, liked: bool, negations: float = 0.3) -
 def reviews(random: Random) -> Iterator[Row]:
     """A sentence a line, each on another aspect. `verdict` is the opinion on the aspect called `focus`."""
     for number in range(2500):
-        liked = {it: random.random() < 0.5 for it in random.sample(ASPECTS, random.choice([1, 3, 3, 5]))}
+        aspects = random.sample(ASPECTS, random.choice([1, 3, 3, 5]))
+        liked = {aspect: random.random() < 0.5 for aspect in aspects}
         share, focus = sum(liked.values()) / len(liked), random.choice(list(liked))
         yield {
             "id": number,
-            "review": "\n".join(sentence(random, *it) for it in liked.items()),
+            "review": "\n".join(sentence(random, *opinion) for opinion in liked.items()),
             "sentiment": "positive" if share > 0.5 else "negative",
             "stars": round(1 + 4 * share + random.gauss(0, 0.2), 1),
-            "praised": ";".join(it for it in liked if liked[it]),
+            "praised": ";".join(aspect for aspect in liked if liked[aspect]),
             "focus": focus,
             "verdict": "liked" if liked[focus] else "disliked",
         }
@@ -108,7 +109,7 @@ def requests(random: Random) -> Iterator[Row]:
 
 def requests_conll(random: Random) -> str:
     sentences = (zip(*request(random)[:2], strict=True) for _ in range(1500))
-    return "\n".join("".join(f"{word} {tag}\n" for word, tag in it) for it in sentences)
+    return "\n".join("".join(f"{word} {tag}\n" for word, tag in tagged) for tagged in sentences)
 
 
 def motions_ts(random: Random) -> str:
@@ -169,7 +170,7 @@ def morse(random: Random) -> Iterator[Row]:
             for mark in MORSE[letter]:
                 keyed += [1] * ((2 if mark == "." else 5) + random.randrange(2)) + [0, 0]
             keyed += [0] * random.randint(3, 5)
-        yield {"signal": [round(it + random.gauss(0, 0.15), 2) for it in keyed], "text": text}
+        yield {"signal": [round(level + random.gauss(0, 0.15), 2) for level in keyed], "text": text}
 
 
 def dates(random: Random) -> Iterator[Row]:

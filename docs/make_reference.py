@@ -65,8 +65,8 @@ def schemas_in(hint: Any) -> Iterator[type[Options]]:
 
 def members(family: type[Choice]) -> list[type[Choice]]:
     """Heads are layers too, but have a section of their own."""
-    found = (it for _, it in sorted(family.members.items()) if issubclass(it, family))
-    return [it for it in found if family is HeadOptions or not issubclass(it, HeadOptions)]
+    found = (member for _, member in sorted(family.members.items()) if issubclass(member, family))
+    return [member for member in found if family is HeadOptions or not issubclass(member, HeadOptions)]
 
 
 def find_sections(schema: type[Options], key: str, titles: dict[type[Options], str]) -> None:
@@ -79,10 +79,10 @@ def find_sections(schema: type[Options], key: str, titles: dict[type[Options], s
         find_sections(HeadOptions, key, titles)
     for part in members(schema) if is_family else [schema]:
         prefix = part.type_name if is_family else key
-        for name, it in declarations(part).items():
-            for inner in schemas_in(it.hint):
+        for name, declared in declarations(part).items():
+            for inner in schemas_in(declared.hint):
                 path = "param_attr" if inner is ParamAttr else f"{prefix}.{name}".lstrip(".")
-                find_sections(inner, path + ".NAME" * ("dict[" in str(it.hint)), titles)
+                find_sections(inner, path + ".NAME" * ("dict[" in str(declared.hint)), titles)
 
 
 TITLES: dict[type[Options], str] = {}
@@ -92,11 +92,13 @@ find_sections(Config, "", TITLES)
 def described(hint: Any) -> str:
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        return described(arguments[0]) + "".join(f" ({it})" for it in arguments if isinstance(it, Range))
+        return described(arguments[0]) + "".join(
+            f" ({argument})" for argument in arguments if isinstance(argument, Range)
+        )
     if origin in (Union, UnionType):
         return ", ".join(map(described, arguments))
     if origin is Literal:
-        return ", ".join(f"`{written(it)}`" for it in arguments)
+        return ", ".join(f"`{written(argument)}`" for argument in arguments)
     if origin is list:
         entry = described(arguments[0])
         return f"list of ({entry})" if ", " in entry else f"list of {entry}"
@@ -107,17 +109,17 @@ def described(hint: Any) -> str:
 
 def table(options: dict[str, Declaration]) -> str:
     rows = [["option", "takes", "default", "meaning"], ["---"] * 4]
-    for key, it in options.items():
-        default = "required" if it.default is REQUIRED else f"`{written(it.default)}`"
-        takes = described(it.hint).removesuffix(", null" if it.default is None else "")
-        rows.append([f"`{key}`", takes, default, escaped(it.help)])
+    for key, declared in options.items():
+        default = "required" if declared.default is REQUIRED else f"`{written(declared.default)}`"
+        takes = described(declared.hint).removesuffix(", null" if declared.default is None else "")
+        rows.append([f"`{key}`", takes, default, escaped(declared.help)])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows) if options else ""
 
 
 def escaped(text: str) -> str:
     """Prose, in which Markdown must not find a cell's end, emphasis or a tag outside code."""
     parts = text.replace("|", r"\|").split("`")
-    parts[::2] = [re.sub(r"([*<])", r"\\\1", it) for it in parts[::2]]
+    parts[::2] = [re.sub(r"([*<])", r"\\\1", part) for part in parts[::2]]
     return "`".join(parts)
 
 
@@ -128,7 +130,7 @@ def summary(schema: type[Options]) -> str:
 
 def family_section(family: type[Choice]) -> Iterator[str]:
     noun, shared = NOUNS[family], declarations(family)
-    yield f"`type` is one of {', '.join(member_link(it, noun) for it in members(family))}."
+    yield f"`type` is one of {', '.join(member_link(member, noun) for member in members(family))}."
     if shared:
         yield f"Every {noun} takes these, unless its own table says otherwise:"
         yield table(shared)
@@ -141,7 +143,9 @@ def family_section(family: type[Choice]) -> Iterator[str]:
         if family is LayerOptions and name in layers.__all__:
             notes.append(f"See {link(f'`layers.{name}`')}.")
         yield " ".join(notes).strip()
-        yield table({key: it for key, it in declarations(member).items() if it != shared.get(key)})
+        yield table(
+            {key: declared for key, declared in declarations(member).items() if declared != shared.get(key)}
+        )
 
 
 def member_link(member: type[Choice], noun: str) -> str:
@@ -152,12 +156,16 @@ def function_section(name: str) -> Iterator[str]:
     function = getattr(layers, name)
     parameters = inspect.signature(function).parameters.values()
     arguments = ", ".join(
-        it.name if it.default is it.empty else f"{it.name}={it.default!r}" for it in parameters
+        parameter.name if parameter.default is parameter.empty else f"{parameter.name}={parameter.default!r}"
+        for parameter in parameters
     )
     yield f"### `layers.{name}`"
     yield textwrap.indent(textwrap.fill(f"{name}({arguments})", WIDTH, subsequent_indent="    "), "    ")
     text, _, documented = inspect.getdoc(function).partition("Args:\n")
-    yield from (it if it.startswith("    ") else escaped(it) for it in text.strip().split("\n\n"))
+    yield from (
+        paragraph if paragraph.startswith("    ") else escaped(paragraph)
+        for paragraph in text.strip().split("\n\n")
+    )
 
     # An argument that a config's layer has too is explained there.
     options = declarations(LayerOptions.members[name]) if name in LayerOptions.members else {}

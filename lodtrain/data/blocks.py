@@ -95,14 +95,14 @@ def level_of(lengths: Array) -> Level:
 
 
 def pieces(values: LoDTensor, examples: Indices | None = None) -> Iterator[LoDTensor]:
-    """The chosen examples, by default all, in order and about a block of rows at a time."""
+    """The chosen examples, by default all, in order and about a block of rows at a time; at least one."""
     if not is_large(values.rows):
         yield values if examples is None else lod.take(values, examples)
         return
     offsets = flatten(values.levels).offsets if values.levels else None
     every = range(len(values.rows) if offsets is None else len(offsets) - 1)
     size = _rows_a_block(values.rows)
-    for start in range(0, len(every if examples is None else examples), size):
+    for start in range(0, max(len(every if examples is None else examples), 1), size):
         span = slice(start, start + size)
         chosen = np.arange(start, every[span].stop) if examples is None else examples[span]
         ends = np.arange(len(chosen)) if offsets is None else np.cumsum(offsets[chosen + 1] - offsets[chosen])

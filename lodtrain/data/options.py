@@ -66,7 +66,9 @@ class DataOptions(Options):
     test: Share | str | list[str] | Last | None = option("Like valid.", default=None)
     split_seed: Count | None = option("Decides which examples a share holds. Default: seed.", default=None)
     format: str | None = option("One of the formats below. Default: from the file's extension.", default=None)
-    encoding: str | None = option("Default: UTF-8 or UTF-16, else cp1252 with a notice.", default=None)
+    encoding: str | None = option(
+        "Default: UTF-8 or UTF-16; stray bytes are cp1252, with a notice.", default=None
+    )
     header: bool = option("Whether a table names its columns.", default=True)
     delimiter: str | None = option("What separates a table's columns. Default: detected.", default=None)
     decimal: Literal[".", ","] | None = option("The decimal mark. Default: detected.", default=None)

@@ -13,7 +13,10 @@ from lodtrain.options import Count, Options, Size, option
 class ModelConfig(Options):
     """A config without its `train` section."""
 
-    seed: Count = option("Decides the initial parameters, shuffling, dropout and splits.", default=1)
+    seed: Count = option(
+        "Decides initial parameters, shuffling and dropout; also the splits, unless data.split_seed is set.",
+        default=1,
+    )
     device: str = option("auto, cpu, cuda or cuda:N.", default="auto")
     threads: Size | None = option("Default: OMP_NUM_THREADS, or the usable cores.", default=None)
     data: DataOptions = option("Where the examples are, and how they become fields.")

@@ -14,7 +14,7 @@ from lodtrain.layers.initializers import Initializer
 from lodtrain.model import ModelConfig
 from lodtrain.options import Count, Options, Positive, Size, option
 from lodtrain.training.optim.optimizers import Adam, Optimizer
-from lodtrain.training.optim.schedules import Constant, Cosine, Plateau, Schedule
+from lodtrain.training.optim.schedules import Constant, Schedule
 
 ConfigSource: TypeAlias = str | Path | Mapping[Any, Any]  # an OmegaConf DictConfig is a Mapping
 
@@ -78,9 +78,8 @@ class TrainOptions(Options):
         if isinstance(self.checkpoint_every, str) and not _DURATION.fullmatch(self.checkpoint_every):
             message = f"expected steps, or a time such as 30s, 5m or 1h, got {self.checkpoint_every!r}."
             raise self.error(message, "checkpoint_every")
-        if isinstance(self.schedule, Cosine) and self.epochs and self.schedule.warmup >= self.epochs:
-            message = f"this counts epochs, and the run has only {self.epochs}. Try a fraction, such as 0.5."
-            raise self.schedule.error(message, "warmup")
+        if self.epochs:
+            self.schedule.check_fits(self.epochs)
 
     def checkpoint_is_due(self, step: int, seconds_since_save: float) -> bool:
         every = self.checkpoint_every
@@ -116,7 +115,7 @@ class Config(ModelConfig):
         needs_valid = {
             "monitor": train.monitor,
             "patience": train.patience,
-            "schedule": isinstance(train.schedule, Plateau),
+            "schedule": train.schedule.follows_valid,
         }
         for key, is_set in needs_valid.items():
             if is_set and self.data.valid is None:

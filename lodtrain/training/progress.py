@@ -36,7 +36,7 @@ class Progress:
             values[name] = training.get(name)
             expected = (float | None) if default is None else type(default)
             if not isinstance(values[name], expected):
-                raise ValueError(f"{name!r} is missing from its training state")
+                raise ValueError(f"{name!r} is missing from its training state, or of another type")
         return cls(**values)
 
     def mark_best(self, score: float | None) -> None:

@@ -101,10 +101,10 @@ class Trainer:
         raises. After NotFinite, no step changes a parameter.
         """
         self.open_epoch()
-        progress, plan, options = self.progress, self._plan, self.config.train
+        progress, plan = self.progress, self._plan
         batch = plan[progress.batch] if isinstance(plan, Lanes) else self.dataset.take(plan[progress.batch])
         step = self._compute(batch, self.scope, progress.step, self._state)
-        self.rate = options.optimizer.lr * options.schedule.at(self._moment())
+        self.rate = self._scheduled_rate()
         self.updater.step(step.gradients, step.sums, self.rate, progress.step + 1)
         self._unread.append((step.sums, step.counts))
         self._state = step.state
@@ -131,6 +131,15 @@ class Trainer:
                 raise NotFinite(f"{fault.culprit} is not finite")
             self._count(sums, counts, number)
 
+    @np.errstate(all="ignore")
+    def rehearse_largest_batch(self) -> None:
+        """Take the memory that this epoch's largest batch will, and change no parameter."""
+        if isinstance(self._plan, Lanes):  # its batches are all alike
+            return
+        sizes = sum(self.dataset.lengths(name) for name in self.dataset.fields)
+        largest = max(self._plan, key=lambda examples: int(np.take(sizes, examples).sum()))
+        self._compute(self.dataset.take(largest), self.scope, self.progress.step, {})
+
     def parameters(self) -> dict[str, Array]:
         """The parameters on the host. They may be views, which the next step changes."""
         return {parameter.name: self.scope[parameter.name] for parameter in self.network.parameters()}
@@ -151,6 +160,7 @@ class Trainer:
             raise ValueError(f"{wrong[0]!r} is missing, or has another shape")
         if self.steps_left_in_epoch < 0 or len(progress.loss_sums) != len(self.network.heads):
             raise ValueError("its place in the epoch does not fit the data")
+        self.rate = self._scheduled_rate(steps_back=min(progress.batch, 1))
         for name, slot in slots.items():
             slot[...] = self.backend.to_device(tensors[name])
         self._state = {state.name: tensors[_CARRIED + state.name].astype(np.float32) for state in carried}
@@ -161,17 +171,17 @@ class Trainer:
                 raise NotFinite(f"the loss of {head!r} is {total}, and {self.updater.suspect()}")
 
     def _count(self, sums: list[float], counts: list[int], number: int) -> None:
-        for head_index, (total, count) in enumerate(zip(sums, counts, strict=True)):
-            self.progress.loss_sums[head_index] += total
-            self.progress.loss_counts[head_index] += int(count)
+        for head, (total, count) in enumerate(zip(sums, counts, strict=True)):
+            self.progress.loss_sums[head] += total
+            self.progress.loss_counts[head] += int(count)
         self._loss = self._objective.loss(sums, counts)
         if number == 1:
             self.progress.first_loss = self._loss
 
     def _trial_step(self, backend: Backend) -> dict[str, Array]:
         """The losses and gradients of a small batch."""
-        data, few = self.dataset, np.arange(min(len(self.dataset), _TRIAL_EXAMPLES))
-        batch = Lanes(data, 1, _TRIAL_BPTT)[0] if data.stream else data.take(few)
+        dataset, few = self.dataset, np.arange(min(len(self.dataset), _TRIAL_EXAMPLES))
+        batch = Lanes(dataset, 1, _TRIAL_BPTT)[0] if dataset.stream else dataset.take(few)
         step = Objective(self.network, backend)(batch, self.scope, 0)
         gradients = {
             f"the gradient of {parameter.name!r}": dense(backend, gradient)
@@ -198,11 +208,13 @@ class Trainer:
             shuffle=(self.config.seed, self.progress.epoch),
         )
 
-    def _moment(self) -> Moment:
+    def _scheduled_rate(self, steps_back: int = 0) -> float:
+        """The learning rate of the next step, or of an earlier one in this epoch."""
         progress, options, steps = self.progress, self.config.train, len(self._plan)
-        start = progress.epoch - 1 + progress.batch / steps
-        by_steps = start + ((options.max_steps or math.inf) - progress.step) / steps
-        return Moment(start, start + 1 / steps, min(options.epochs or math.inf, by_steps), progress.cuts)
+        start = progress.epoch - 1 + (progress.batch - steps_back) / steps
+        by_steps = start + ((options.max_steps or math.inf) - progress.step + steps_back) / steps
+        moment = Moment(start, start + 1 / steps, min(options.epochs or math.inf, by_steps), progress.cuts)
+        return options.optimizer.lr * options.schedule.at(moment)
 
 
 def _only_looked_up(program: Program) -> set[Variable]:

@@ -6,6 +6,7 @@ import pytest
 from lodtrain.advice.check import check
 from lodtrain.cli import main
 from lodtrain.errors import UserError
+from lodtrain.model import Objective
 
 CONFIG = """
 device: cpu
@@ -88,3 +89,15 @@ def test_the_command_prints_and_writes_nothing(capsys):
         assert part in text
     assert json.loads(printed("--json"))["layers"][3]["shape"] == [-1, 7]
     assert sorted(it.name for it in Path().iterdir()) == ["c.yaml", "train.csv", "valid.csv"]
+
+
+def test_memory_is_measured_on_the_parts_that_accumulate_makes(monkeypatch):
+    sizes, plain = [], Objective.__call__
+
+    def counted(objective, batch, *arguments, **options):
+        sizes.append(len(batch.examples))
+        return plain(objective, batch, *arguments, **options)
+
+    monkeypatch.setattr(Objective, "__call__", counted)
+    check("c.yaml", ["train.accumulate=3"])
+    assert max(sizes) < 3

@@ -13,6 +13,7 @@ from lodtrain.data.splits import loader as splits
 from lodtrain.data.splits import tables
 from lodtrain.data.storage import cache
 from lodtrain.errors import UserError
+from lodtrain.lod import Level, tensor
 from tests.data.helpers import REVIEWS, contents
 
 
@@ -240,3 +241,9 @@ def test_building_holds_less_than_the_ids_in_memory(stream, configure, monkeypat
         tracemalloc.stop()
     assert found.train.lengths().sum() >= 0.9 * tokens
     assert peak < 2 * tokens
+
+
+def test_no_examples_of_a_large_tensor_are_an_empty_one(monkeypatch):
+    monkeypatch.setattr(blocks, "BLOCK", 16)
+    values = tensor(np.zeros((40, 3), np.float32), (Level.from_lengths([10, 30]),))
+    assert blocks.joined(blocks.pieces(values, np.arange(0))).rows.shape == (0, 3)

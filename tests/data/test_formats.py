@@ -190,3 +190,8 @@ def test_a_ts_header_states_its_target(tmp_path, statement, types):
     (tmp_path / "a.txt").write_text(f"{statement}\n@data\n1,2:1\n")
     reader, description = describe(find(tmp_path / "a.txt"))
     assert (reader.name, description.types) == ("ts", types)
+
+
+def test_a_question_mark_inside_a_ts_value_is_no_gap(configure):
+    with pytest.raises(UserError, match=r"a\.ts:2: .*'2\?3'"):
+        read(configure({"a.ts": "@data\n1,2?3,4\n"}, {"series": RAW_SERIES}))

@@ -197,7 +197,7 @@ def test_the_bias_that_backward_layers_share_goes_to_each(imported):
     "lines",
     [
         [f"{word}\t{place}" for place, word in enumerate(WORDS)][::-1],
-        [f"{place}\t{word}" for place, word in enumerate(WORDS)][::-1],
+        [*[f"{place}\t{word}" for place, word in enumerate(WORDS)][::-1], "", ""],
         json.dumps({word: WORDS.index(word) for word in sorted(WORDS)}),
         json.dumps(WORDS),
     ],

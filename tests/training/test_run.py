@@ -273,3 +273,13 @@ def test_last_alone_is_enough_to_resume(config, run, tmp_path, caplog):
     assert lt.train(config, ["train.epochs=5"], tmp_path / "copy", resume=True)["test"]
     assert "best.safetensors is gone" in caplog.text
     assert tasks.tensors(tmp_path / "copy" / LAST) == tasks.tensors(tmp_path / "whole" / LAST)
+
+
+def test_a_restored_trainer_has_the_rate_of_its_latest_step(config):
+    options = load_config(config, ["train.schedule.type=cosine", "train.max_steps=6"])
+    splits = load_splits(options.data, options.seed)
+    first, second = Trainer(options, splits), Trainer(options, splits)
+    for _ in range(4):
+        first.step()
+    second.restore(first.progress, first.resume_tensors())
+    assert second.rate == first.rate == pytest.approx(options.train.optimizer.lr / 2)

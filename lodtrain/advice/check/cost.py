@@ -10,11 +10,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from lodtrain.backends import Backend, reference
-from lodtrain.data import plan_batches
-from lodtrain.model import Objective
 from lodtrain.training import Trainer
 
 _MOST_STEPS = 30
@@ -22,7 +18,7 @@ _MOST_SECONDS = 1.0
 
 
 def recording(backend: Backend) -> tuple[Backend, dict[str, str]]:
-    """A copy of the backend, and a dict that gains each kernel that it runs, with whose it is."""
+    """A copy of the backend, and a dict that notes each kernel that runs, and which build it is from."""
     used: dict[str, str] = {}
 
     def recorded(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,7 +40,7 @@ def recording(backend: Backend) -> tuple[Backend, dict[str, str]]:
 def measure(trainer: Trainer) -> dict[str, Any]:
     """`memory_bytes` is this process's peak on the host, after the first epoch's largest batch."""
     steps = trainer.steps_left_in_epoch
-    _run_largest_batch(trainer)
+    trainer.rehearse_largest_batch()
     trainer.step()  # untimed, since it allocates
     tokens, start = trainer.tokens, time.perf_counter()
     for _ in range(_MOST_STEPS):
@@ -60,18 +56,3 @@ def measure(trainer: Trainer) -> dict[str, Any]:
         "seconds_per_epoch": seconds * rows / max(trainer.tokens - tokens, 1),
         "memory_bytes": peak if sys.platform == "darwin" else 1024 * peak,
     }
-
-
-def _run_largest_batch(trainer: Trainer) -> None:
-    dataset, options = trainer.dataset, trainer.config.train
-    if dataset.stream:  # its batches are all alike
-        return
-    sizes = sum(dataset.lengths(name) for name in dataset.fields)
-    plan = plan_batches(
-        dataset,
-        batch_size=options.batch_size,
-        batch_tokens=options.batch_tokens,
-        shuffle=(trainer.config.seed, 1),
-    )
-    largest = max(plan, key=lambda examples: int(np.take(sizes, examples).sum()))
-    Objective(trainer.network, trainer.backend)(dataset.take(largest), trainer.scope, 0)

@@ -22,7 +22,7 @@ def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     splits = load_data(config, keep=False)
     trainer = Trainer(config, splits, backend)
     network = trainer.network
-    network.monitor(config.train.monitor, config.train.where("monitor"))
+    network.monitor(config.train.monitor, config.train.where("monitor"))  # refuses a score that no head has
     named = {"train": trainer.dataset, "valid": splits.valid, "test": splits.test}
     datasets = {name: dataset for name, dataset in named.items() if dataset is not None}
     try:

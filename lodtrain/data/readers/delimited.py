@@ -68,7 +68,8 @@ class Delimited(Table):
         for column in columns:
             header.index(column, dialect.where)  # refuses a name that two columns have
         # An unnamed first column is a row index, which is of use only if it holds times.
-        _, first = next(split_rows(file.peek(dialect.lines_above), dialect.delimiter, ",", False), (None, []))
+        below = file.peek(dialect.lines_above)
+        _, first = next(split_rows(below, dialect.delimiter, self.usual_delimiter, strict=False), (None, []))
         is_timed = not header.names[0] and bool(first) and is_figure(first[0]) and not is_number(first[0])
         return Description([0, *columns] if is_timed else columns)
 

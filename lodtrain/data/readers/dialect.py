@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import re
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -265,7 +264,7 @@ def _quoted_rows(lines: Lines, delimiter: str, strict: bool) -> Iterator[tuple[W
             line = line.rstrip(" ") if line.endswith(" ") and line.rstrip(" ").endswith('"') else line
             yield line.replace("\r", _CR_STAND_IN) + "\n"
 
-    csv.field_size_limit(min(sys.maxsize, 2**31 - 1))
+    csv.field_size_limit(2**31 - 1)  # the default would refuse a cell of over 131,072 characters
     rows = csv.reader(feed(), delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
     try:
         for cells in rows:

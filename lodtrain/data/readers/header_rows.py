@@ -19,15 +19,19 @@ TARGET_NAME = re.compile(
     r"(.*_)?(labels?|targets?|class|y|category|sentiment|intent|topic|outcome|churn(ed)?|rating|score|tags?)"
 )
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?")
-_NO_WORD = re.compile(
-    r"|[-?.]|#?n/?a|nan|null|none|[-+]?inf|true|false", re.I
-)  # a column of numbers has these
+# What a column of numbers may hold in place of one.
+_NO_WORD = re.compile(r"|[-?.]|#?n/?a|nan|null|none|[-+]?inf|true|false", re.I)
 _DATE_START = re.compile(r"\d{1,4}[-/.:]\d|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d|[A-Z][a-z]{2}[- ]\d\d?,? ?\d\d")
 _MOST_HEADER_ROWS = 3
 
 
 def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
+
+
+def is_figure(cell: str) -> bool:
+    """A number, a date or a time."""
+    return is_number(cell) or bool(_DATE_START.match(cell))
 
 
 def header_index(rows: Sequence[Row], most_titles: int) -> int | None:
@@ -142,11 +146,6 @@ def _holds(test: Callable[[str], bool], rows: Sequence[Row], index: int) -> bool
     """Whether nearly all values of a column pass a test. A few may be a second header's, or mistakes."""
     values = [cell for cell in _column(rows, index) if not _NO_WORD.fullmatch(cell)]
     return len(values) > 2 and sum(map(test, values)) >= 0.9 * len(values)
-
-
-def is_figure(cell: str) -> bool:
-    """A number, a date or a time."""
-    return is_number(cell) or bool(_DATE_START.match(cell))
 
 
 def _are_distinct(cells: Sequence[str]) -> bool:

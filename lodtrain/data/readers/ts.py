@@ -86,7 +86,7 @@ def _cases(file: File) -> Lines:
 
 def _numbers(texts: list[str], where: Where) -> list[float]:
     try:
-        return [np.nan if "?" in text else float(text) for text in texts]
+        return [np.nan if text.strip() == "?" else float(text) for text in texts]
     except ValueError as error:
         raise UserError(f"{str(error)[:100]}. Write ? for a missing value", where) from None
 

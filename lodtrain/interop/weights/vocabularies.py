@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from lodtrain.data import Field, Vocabulary, load_splits, restore_fields, store_fields
-from lodtrain.data.fields.symbols import SymbolOptions
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN
 from lodtrain.errors import UserError, log, suggest
 from lodtrain.files import Source, read_lines
@@ -21,6 +20,7 @@ from lodtrain.lod import Array
 from lodtrain.model import ModelConfig, Network
 
 NEVER = -1e4  # the bias of a token that the source cannot predict
+_SMALLEST_VOCABULARY = {"vocabulary": [UNKNOWN, BOUNDARY]}  # a field that restores from it takes a file
 
 
 class Renumbering(NamedTuple):
@@ -54,7 +54,7 @@ def fields_from(
     """The fields, and for each file of tokens the place in it of each of the field's ids."""
     declared = config.data.fields
     owners = [name for name, field in declared.items() if field.owner(name) == name]
-    symbols = [name for name in owners if isinstance(declared[name], SymbolOptions)]
+    symbols = [name for name in owners if declared[name].restore(_SMALLEST_VOCABULARY) is not None]
     state, places, listed = {}, {}, set()
     for name, file in files.items():
         if name not in symbols:
@@ -78,7 +78,7 @@ def fields_from(
         for name in others:
             if name in symbols:
                 log.warning(f"{name!r} is numbered from train, as the source must be. See --vocabulary.")
-            elif getattr(declared[name], "scale", None) == "train":
+            elif fitted[name].export_metadata().get("scale") == "train":
                 log.warning(f"{name!r} is standardised by train, as the source's input must be. See `scale`.")
     return restore_fields(config.data, state), places
 
@@ -124,10 +124,10 @@ def _with_specials(
 def _entries(file: Path) -> list[str]:
     """A file's entries. It has one a line, with or without a tab and an id, or it is JSON."""
     entries = list(read_lines(Source(file)))
-    if file.suffix == ".json":
+    if file.suffix.lower() == ".json":
         entries = _from_json("\n".join(entries), file)
-    elif entries and all(line.count("\t") == 1 for line in entries):
-        left, right = zip(*(line.split("\t") for line in entries), strict=True)
+    elif any(entries) and all(line.count("\t") == 1 for line in entries if line):
+        left, right = zip(*(line.split("\t") for line in entries if line), strict=True)
         entries = _in_order(left, right) or _in_order(right, left)
         if not entries:
             raise UserError("of two columns, one must hold each id from 0 up once.", file)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Annotated, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 from lodtrain.options import Choice, Count, NonNegative, Probability, Range, Size, option
 
@@ -22,12 +22,17 @@ class Moment(NamedTuple):
 class Schedule(Choice):
     """A factor on the optimiser's learning rate."""
 
+    follows_valid: ClassVar[bool] = False  # whether it needs the monitored score
+
     def at(self, moment: Moment) -> float:
         raise NotImplementedError
 
     def cuts_after(self, stalls: int) -> bool:
         """Whether so many epochs in a row without a better score make a plateau."""
         return False
+
+    def check_fits(self, epochs: int) -> None:
+        """Raise a UserError if a run of so many epochs is too short."""
 
 
 class Constant(Schedule, type="constant"):
@@ -63,9 +68,16 @@ class Cosine(Schedule, type="cosine"):
         done = (moment.start - self.warmup) / (moment.run_end - self.warmup)
         return self.min_factor + (1 - self.min_factor) * (1 + math.cos(math.pi * done)) / 2
 
+    def check_fits(self, epochs: int) -> None:
+        if self.warmup >= epochs:
+            message = f"this counts epochs, and the run has only {epochs}. Try a fraction, such as 0.5."
+            raise self.error(message, "warmup")
+
 
 class Plateau(Schedule, type="plateau"):
     """Cuts the rate when the monitored score stops improving."""
+
+    follows_valid = True
 
     patience: Size = option("Epochs in a row without a better score that bring a cut.", default=1)
     factor: Factor = option("What a cut multiplies the rate by.", default=0.5)

@@ -14,7 +14,7 @@ from lodtrain.graph import Gradient, Scope, SparseRows, Variable, dense
 from lodtrain.lod import Array
 from lodtrain.training.optim.optimizers import Optimizer
 
-_LINE = 16  # floats in a cache line, on which each parameter starts
+_CACHE_LINE = 16  # floats; each parameter starts on one
 
 
 @final
@@ -26,7 +26,7 @@ class Fault(NamedTuple):
     """The first update that was blocked."""
 
     number: int
-    culprit: str  # words on what was not finite
+    culprit: str  # what was not finite, as an error names it
 
 
 @final
@@ -114,7 +114,7 @@ class Updater:
                 raise NotFinite(f"the {kind} of {self._largest(buffer)!r} is not finite")
 
     def suspect(self) -> str:
-        """Words on the parameter most likely to be behind a loss that is not finite."""
+        """For an error: the parameter most likely to be behind a loss that is not finite."""
         name = self._largest(self._values)
         return f"{name!r} has values up to {abs(self._scope[name]).max():.2g}"
 
@@ -134,6 +134,7 @@ class Updater:
                 view.fill(0)
 
     def _rates(self, parameter: Variable) -> tuple[float, float]:
+        """Its factor on the learning rate, and its weight decay."""
         assert parameter.learning
         _, factor, decay = parameter.learning
         return factor, self._optimizer.weight_decay if decay is None else decay
@@ -170,6 +171,6 @@ def _lay_out(parameters: Sequence[Variable]) -> dict[Variable, slice]:
     """Each parameter's span of a flat buffer, in whole cache lines."""
     spans, start = {}, 0
     for parameter in parameters:
-        end = start + math.ceil(math.prod(parameter.shape) / _LINE) * _LINE
+        end = start + math.ceil(math.prod(parameter.shape) / _CACHE_LINE) * _CACHE_LINE
         spans[parameter], start = slice(start, end), end
     return spans

@@ -83,6 +83,7 @@ def test_every_way_of_saving_gives_the_same_lines(name, chunk, monkeypatch):
 )
 def test_any_lines_are_read_back(monkeypatch, lines, encoding, ending, chunk):
     decode_in_chunks(monkeypatch, chunk)
+    monkeypatch.setattr(reading, "_PIECE_LENGTH", chunk)
     assert read("".join(line + ending for line in lines).encode(encoding)) == lines
 
 

@@ -7,6 +7,7 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple, TypeAlias, final
 
 from lodtrain.errors import UserError, Where, log
@@ -14,6 +15,7 @@ from lodtrain.files.sources import Source
 from lodtrain.files.streams import open_bytes
 
 MAX_LINE_LENGTH = 2**27  # characters; some language-model corpora are one line of 100 MB
+_PIECE_LENGTH = 2**16
 
 # By a file's first bytes. The mark of UTF-32 starts with that of UTF-16, so it is tried first.
 _WIDE_ENCODINGS = {
@@ -66,9 +68,6 @@ def read_lines(source: Source, encoding: Encoding = None, *, any_script: bool = 
         for number, line in enumerate(_decoded_lines(stream, codec or "utf-8", source), 1):
             if number == 1:
                 _check_first_line(line, source)
-            if len(line) > MAX_LINE_LENGTH and line[MAX_LINE_LENGTH] != "\n":
-                message = f"this line is longer than the limit of {MAX_LINE_LENGTH:,} characters. Split it."
-                raise UserError(message, Where(str(source), number))
             if fallback and not codec and _BAD_BYTE.search(line):
                 line = line.encode(errors="surrogateescape").decode(fallback, "lodtrain.mark")
             if not line.isascii() and (bad := _BAD_BYTE.search(line)):
@@ -112,13 +111,25 @@ def _is_mostly_not_utf8(source: Source) -> bool:
 def _decoded_lines(stream: io.BufferedReader, codec: str, source: Source) -> Iterator[str]:
     text = io.TextIOWrapper(stream, codec, "lodtrain.mark", newline="\n")
     try:
-        while line := text.readline(MAX_LINE_LENGTH + 1):
-            yield line
+        for number, start in enumerate(iter(partial(text.readline, _PIECE_LENGTH), ""), 1):
+            yield start if start[-1] == "\n" else _whole_line(start, text, Where(str(source), number))
     except UnicodeError as error:
         raise UserError(f"cannot be read as {codec}: {error}.", source) from None
     finally:
         with suppress(ValueError):  # the stream is closed already
             text.detach()  # or standard input would be closed with the wrapper
+
+
+def _whole_line(start: str, text: io.TextIOWrapper, where: Where) -> str:
+    """The length is checked before the pieces are joined, which takes their memory a second time."""
+    pieces, length = [start], len(start)
+    while len(pieces[-1]) == _PIECE_LENGTH and pieces[-1][-1] != "\n":
+        pieces.append(text.readline(_PIECE_LENGTH))
+        length += len(pieces[-1].removesuffix("\n"))
+        if length > MAX_LINE_LENGTH:
+            message = f"this line is longer than the limit of {MAX_LINE_LENGTH:,} characters. Split it."
+            raise UserError(message, where)
+    return "".join(pieces)
 
 
 @final

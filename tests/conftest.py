@@ -6,7 +6,6 @@ from unittest import mock
 import pytest
 from hypothesis import settings
 
-from lodtrain import backends
 from lodtrain.backends import native
 from lodtrain.backends.cores import usable_cores
 from lodtrain.data import FieldOptions
@@ -25,26 +24,14 @@ def pytest_configure(config):
     # NumPy's BLAS can raise this flag on a small product of finite numbers, depending on what ran before it.
     config.addinivalue_line("filterwarnings", "ignore:invalid value encountered in matmul:RuntimeWarning")
     if workers := getattr(config.option, "numprocesses", None):
-        # The workers inherit this before they load BLAS or PyTorch.
-        os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = str(_share_of_cores(workers))
+        # lodtrain, BLAS and PyTorch follow this, in the workers and in the processes that they start.
+        os.environ["OMP_NUM_THREADS"] = str(max(usable_cores() // workers, 1))
 
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers():
     """xdist's own count ignores a container's quota."""
     return usable_cores()
-
-
-def _share_of_cores(workers):
-    return max(usable_cores() // workers, 1)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _own_cores():
-    """A test that names no thread count gets its worker's share of the cores."""
-    share = _share_of_cores(int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", 1)))
-    with mock.patch.object(backends, "usable_cores", lambda: share):
-        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,6 +3,6 @@
 from lodtrain.checkpoint.contents import BEST, LAST, Checkpoint
 from lodtrain.checkpoint.inspection import describe
 from lodtrain.checkpoint.reader import load
-from lodtrain.checkpoint.writer import save
+from lodtrain.checkpoint.writer import measure, save
 
-__all__ = ["BEST", "LAST", "Checkpoint", "describe", "load", "save"]
+__all__ = ["BEST", "LAST", "Checkpoint", "describe", "load", "measure", "save"]

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -27,6 +30,21 @@ def write_bytes(path: str | Path, data: bytes | Iterable[bytes | memoryview]) ->
             _replace(Path(os.path.realpath(target)), chunks)
     except OSError as error:
         raise UserError(f"cannot be written: {error.strerror or error}.", path) from None
+
+
+def check_room(path: Path, size: int) -> float:
+    """Refuse a size that `write_bytes` would fail on, and return the bytes that are free."""
+    try:
+        with tempfile.TemporaryFile(dir=path.parent) as file:
+            file.truncate(size)  # This takes no space, but meets any limit on a file's size.
+        disk = shutil.disk_usage(path.parent)
+    except OSError as error:
+        raise UserError(f"cannot be written: {error.strerror or error}.", path) from None
+    if not disk.total:  # Some network file systems state no sizes.
+        return math.inf
+    if size > disk.free:
+        raise UserError(f"cannot be written: it takes {size:,} bytes, and {disk.free:,} are free.", path)
+    return disk.free
 
 
 def _replace(target: Path, chunks: Iterable[bytes | memoryview]) -> None:

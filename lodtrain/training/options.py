@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -18,6 +19,8 @@ from lodtrain.training.optim.schedules import Constant, Schedule
 
 ConfigSource: TypeAlias = str | Path | Mapping[Any, Any]  # an OmegaConf DictConfig is a Mapping
 
+DEFAULT_EPOCHS = 10
+DEFAULT_BATCH_SIZE = 32
 DEFAULT_BPTT = 35
 _SECONDS = {"s": 1, "m": 60, "h": 3600}
 _DURATION = re.compile(r"([0-9]+(?:\.[0-9]+)?) ?([smh])")
@@ -69,17 +72,11 @@ class TrainOptions(Options):
         if isinstance(self.init_from, Path):
             written = InitFrom(path=self.init_from, places={"": self.where("init_from")})
             object.__setattr__(self, "init_from", written)
-        if self.epochs is None and self.max_steps is None:
-            object.__setattr__(self, "epochs", 10)
-        if self.batch_size is None and self.batch_tokens is None:
-            object.__setattr__(self, "batch_size", 32)
 
     def check(self) -> None:
         if isinstance(self.checkpoint_every, str) and not _DURATION.fullmatch(self.checkpoint_every):
             message = f"expected steps, or a time such as 30s, 5m or 1h, got {self.checkpoint_every!r}."
             raise self.error(message, "checkpoint_every")
-        if self.epochs:
-            self.schedule.check_fits(self.epochs)
 
     def checkpoint_is_due(self, step: int, seconds_since_save: float) -> bool:
         every = self.checkpoint_every
@@ -95,8 +92,15 @@ class Config(ModelConfig):
     train: TrainOptions = option("How long and how to train.", default=TrainOptions())
 
     def __post_init__(self) -> None:
-        if self.data.stream and self.train.bptt is None:
-            object.__setattr__(self, "train", replace(self.train, bptt=DEFAULT_BPTT))
+        # These are not filled in by TrainOptions, whose default instance gives the options left unwritten.
+        train = self.train
+        if train.epochs is None and train.max_steps is None:
+            train = replace(train, epochs=DEFAULT_EPOCHS)
+        if train.batch_size is None and train.batch_tokens is None:
+            train = replace(train, batch_size=DEFAULT_BATCH_SIZE)
+        if self.data.stream and train.bptt is None:
+            train = replace(train, bptt=DEFAULT_BPTT)
+        object.__setattr__(self, "train", train)
 
     def check(self) -> None:
         errors = list(self._train_errors())
@@ -108,6 +112,10 @@ class Config(ModelConfig):
 
     def _train_errors(self) -> Iterator[UserError]:
         train = self.train
+        try:
+            train.schedule.check_fits(train.epochs or math.inf)
+        except UserError as error:
+            yield error
         if self.data.stream and train.batch_tokens:
             yield train.error("a stream is cut by batch_size and bptt. Remove this.", "batch_tokens")
         if train.bptt and not self.data.stream:

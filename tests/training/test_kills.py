@@ -19,7 +19,7 @@ def twenty_moments(ends):
     moments = [[1, "call", 50], [1, "fsync", 3]]
     moments += [[generator.randrange(1, ends[-2]), "call", generator.randrange(1, 3000)] for _ in range(7)]
     moments += [[generator.randrange(1, ends[-2]), "fsync", generator.randint(1, 4)] for _ in range(4)]
-    # The first two epochs end with a new best, so with the fsyncs of four files and of their folder.
+    # The first two epochs end with a new best, so with the fsyncs of four or five files and of their folder.
     moments += [[ends[index], "fsync", count] for index, count in ((0, 2), (0, 5), (0, 7), (1, 1), (1, 6))]
     return sorted([*moments, [ends[-1], "fsync", 2], [ends[-1], "fsync", 6]])
 

@@ -71,7 +71,8 @@ def test_early_stopping_keeps_the_best_and_tests_with_it(tmp_path, run):
 
 
 def test_without_valid_the_best_is_the_final_model(config, run):
-    lt.train(config, ["data.valid=null", "train.epochs=null", "train.max_steps=17"], run)
+    config.write_text(tasks.CLASSIFIER.replace("epochs: 3", "max_steps: 17"))
+    lt.train(config, ["data.valid=null"], run)
     assert [(it["epoch"], it["step"], it["valid"]) for it in tasks.metrics(run)] == [
         (1, 14, None),
         (2, 17, None),
@@ -88,7 +89,8 @@ def test_a_schedule_sets_the_rate_and_cosine_ends_with_max_steps(config, tmp_pat
 
 def test_trainer_steps_alone_with_initializer_frozen_parameters_and_batch_tokens(config):
     overrides = ["train.initializer={type: uniform, scale: 0.01}", "model.embed.param_attr.trainable=false"]
-    options = load_config(config, [*overrides, "train.batch_size=null", "train.batch_tokens=100"])
+    config.write_text(tasks.CLASSIFIER.replace("batch_size: 12", "batch_tokens: 100"))
+    options = load_config(config, overrides)
     trainer = Trainer(options, load_splits(options.data, options.seed))
     before = {name: array.copy() for name, array in trainer.parameters().items()}
     assert all(0 < np.abs(array).max() <= 0.01 for array in before.values())

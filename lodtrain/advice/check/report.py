@@ -11,18 +11,23 @@ from lodtrain.advice.check.cost import measure, recording
 from lodtrain.advice.check.structure import describe_fusions, describe_layers
 from lodtrain.advice.check.survey import describe_fields, describe_splits
 from lodtrain.errors import UserError
+from lodtrain.reports.events import require_tensorboard
 from lodtrain.training import Trainer, load_config, load_data
 from lodtrain.training.optim.updater import NotFinite
+from lodtrain.training.run.limits import check_limits
 
 
 def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     """The report as JSON data, or the UserError that training would begin with."""
     config = load_config(path, overrides)
+    if config.train.tensorboard:
+        require_tensorboard(config.train.where("tensorboard"))
     backend, kernels = recording(backends.select(config.device, config.threads, tf32=config.train.tf32))
     splits = load_data(config, keep=False)
     trainer = Trainer(config, splits, backend)
     network = trainer.network
     network.monitor(config.train.monitor, config.train.where("monitor"))  # refuses a score that no head has
+    check_limits(trainer)
     named = {"train": trainer.dataset, "valid": splits.valid, "test": splits.test}
     datasets = {name: dataset for name, dataset in named.items() if dataset is not None}
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import signal
 import sys
 import time
@@ -26,6 +27,11 @@ _GRACE_SECONDS = 2.0  # for the other ranks to meet the same error
 _FLUSH_SECONDS = 0.3  # an abort can overtake output that the launcher has yet to pass on
 _POLL_SECONDS = 0.002
 _MOST_SUMMED = 2**27  # numbers in one call, since before MPI 4 a count is a C int
+# This is said at the start, since after Ctrl-C mpirun passes no output on.
+_OPEN_MPI_NOTICE = (
+    "Open MPI kills ranks half a second after Ctrl-C or SIGTERM, so the steps since the latest save may be "
+    "lost. To save and stop, run: kill -USR1 <mpirun's process id>"
+)
 
 
 @final
@@ -39,6 +45,8 @@ class MpiRanks(Ranks):
         machine = self._world.Split_type(MPI.COMM_TYPE_SHARED, key=self.index)
         self._local_index = machine.rank
         self._cores = shared_cores(affinity(), machine.allgather(affinity()))
+        if "OMPI_COMM_WORLD_SIZE" in os.environ:  # Its mpirun passes SIGUSR1 on, and kills no rank for it.
+            self.stop_signals, self.stop_notice = (signal.SIGUSR1,), _OPEN_MPI_NOTICE
         if not self.is_first:
             log.disabled = True
 

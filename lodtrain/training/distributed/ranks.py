@@ -19,6 +19,8 @@ class Ranks(ABC):
 
     index = 0
     count = 1
+    stop_signals: tuple[int, ...] = ()  # those that save and stop a run, beside SIGINT and SIGTERM
+    stop_notice = ""  # what a user must know before stopping a run
 
     @property
     def is_first(self) -> bool:

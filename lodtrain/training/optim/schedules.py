@@ -31,7 +31,7 @@ class Schedule(Choice):
         """Whether so many epochs in a row without a better score make a plateau."""
         return False
 
-    def check_fits(self, epochs: int) -> None:
+    def check_fits(self, epochs: float) -> None:
         """Raise a UserError if a run of so many epochs is too short."""
 
 
@@ -68,9 +68,9 @@ class Cosine(Schedule, type="cosine"):
         done = (moment.start - self.warmup) / (moment.run_end - self.warmup)
         return self.min_factor + (1 - self.min_factor) * (1 + math.cos(math.pi * done)) / 2
 
-    def check_fits(self, epochs: int) -> None:
+    def check_fits(self, epochs: float) -> None:
         if self.warmup >= epochs:
-            message = f"this counts epochs, and the run has only {epochs}. Try a fraction, such as 0.5."
+            message = f"this counts epochs, and the run has only {epochs:g}. Try a fraction, such as 0.5."
             raise self.error(message, "warmup")
 
 

@@ -1,4 +1,8 @@
-"""A run's folder: who may write to it, and its files."""
+"""A run's folder: who may write to it, and its files.
+
+A run that replaces another writes nothing until its first save, which it makes under another name. Then the
+former run's files go, `last` among them by a rename. So the folder always holds a model, and never two runs.
+"""
 
 from __future__ import annotations
 
@@ -29,6 +33,10 @@ class RunFolder:
         self.report = path / REPORT
         self._config = path / "config.yaml"
         self._metrics = path / METRICS
+        self._successor = path / f"{LAST}.lodtrain-new"
+        self.holds_former_run = False
+        self._config_text = b""
+        self._tensorboard = False
         self._events: Events | None = None
         self._lines: list[bytes] = []
 
@@ -36,7 +44,10 @@ class RunFolder:
     def claimed(self, resume: bool, overwrite: bool) -> Iterator[None]:
         """Keep other runs out, and refuse to write over anything that was not asked for."""
         with lock_folder(self.path):
+            if self._successor.exists():  # A kill came while one run replaced another.
+                self._replace_former_run()
             self._check(resume, overwrite)
+            self.holds_former_run = overwrite and any(map(Path.exists, [self._config, *self._checkpoints()]))
             yield
 
     def _check(self, resume: bool, overwrite: bool) -> None:
@@ -53,20 +64,40 @@ class RunFolder:
         if self._metrics.exists() and not self._config.exists():
             raise UserError("a run would write over this file. Choose another --output.", self._metrics)
 
-    def clear(self) -> None:
-        """Remove a former run's checkpoints, report and events, and no other file."""
-        discard(self.report)
-        discard_events(self.path)
-        for path in (self.best, *self._numbered().values(), self.last):
-            path.unlink(missing_ok=True)
-
     def begin(self, config: str, lines: int, tensorboard: bool) -> None:
         """Write the config, and drop the metrics past `lines`, which no checkpoint has reached."""
-        write_bytes(self._config, _CONFIG_MARK + config.encode())
+        self._config_text, self._tensorboard = _CONFIG_MARK + config.encode(), tensorboard
         written = self._metrics.read_bytes() if self._metrics.exists() else b""
         self._lines = written.splitlines(keepends=True)[:lines]
+        if not self.holds_former_run:
+            self._write_records()
+
+    @contextmanager
+    def saving_last(self) -> Iterator[Path]:
+        """Gives the file to save in. A run's first save must come before its first line of metrics."""
+        if not self.holds_former_run:
+            yield self.last
+            return
+        yield self._successor
+        self._replace_former_run()
+        self._write_records()
+
+    def _write_records(self) -> None:
+        write_bytes(self._config, self._config_text)
         write_bytes(self._metrics, b"".join(self._lines))
-        self._events = Events(self.path, self._lines) if tensorboard else None
+        self._events = Events(self.path, self._lines) if self._tensorboard else None
+
+    def _replace_former_run(self) -> None:
+        self._clear()
+        self._successor.replace(self.last)
+        self.holds_former_run = False
+
+    def _clear(self) -> None:
+        """Remove a former run's files but for `last`, and no other file."""
+        discard(self.report)
+        discard_events(self.path)
+        for path in (*self._numbered().values(), self._metrics, self._config, self.best):
+            path.unlink(missing_ok=True)
 
     def add_metrics(self, record: Mapping[str, Any]) -> int:
         """Add a line, and return how many there are."""
@@ -84,6 +115,12 @@ class RunFolder:
         reached = [path for number, path in self._numbered().items() if number <= step]
         for path in reached[:-keep]:
             path.unlink()
+
+    def checkpoint_bytes(self) -> int:
+        return sum(path.stat().st_size for path in self._checkpoints() if path.exists())
+
+    def _checkpoints(self) -> list[Path]:
+        return [self.best, self.last, *self._numbered().values()]
 
     def _numbered(self) -> dict[int, Path]:
         """The checkpoints that `at_step` names, by step, oldest first."""

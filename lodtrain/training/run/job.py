@@ -22,7 +22,13 @@ from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.interrupts import Interrupts
 from lodtrain.training.run.loop import Loop, OnEpoch
 from lodtrain.training.run.report import write_report
-from lodtrain.training.run.resume import check_config, check_data, describe_data, restore_trainer
+from lodtrain.training.run.resume import (
+    check_config,
+    check_data,
+    describe_data,
+    keep_former_limits,
+    restore_trainer,
+)
 from lodtrain.training.splits import load_data
 from lodtrain.training.trainer import Trainer
 
@@ -90,8 +96,7 @@ def run_job(
             trainer, splits, data = _prepare(config, splits, backend, folder, resume, ranks)
             loop = Loop(trainer, splits.valid, folder, data, on_epoch)
             _announce(trainer, splits, folder, resume)
-            if overwrite and ranks.is_first:
-                folder.clear()
+        with _saying_what_is_saved(loop, folder, how_to_resume), _naming_what_to_lower(config, backend):
             _run(loop, folder, how_to_resume, ranks)
             return _finish(trainer, loop, splits, folder)
 
@@ -116,6 +121,7 @@ def _prepare(
     )
     log.info(backend if ranks.count == 1 else f"{ranks.count} ranks, the first on {backend}")
     if stored:
+        config = keep_former_limits(stored, config)
         check_config(stored, config)
     if splits is None:
         splits = ranks.led_by_first(lambda: load_data(config, stored))
@@ -149,28 +155,44 @@ def _announce(trainer: Trainer, splits: Splits, folder: RunFolder, resume: bool)
         log.warning(f"{folder.path} has no checkpoint to resume, so training starts from the beginning.")
     else:
         log.info(f"Writing to {folder.path}.")
+    if trainer.ranks.stop_notice:
+        log.info(trainer.ranks.stop_notice)
 
 
 def _size(dataset: Dataset) -> str:
     return f"{dataset.lengths().sum():,} tokens" if dataset.stream else f"{len(dataset):,} examples"
 
 
-def _run(loop: Loop, folder: RunFolder, how_to_resume: str, ranks: Ranks) -> None:
-    """Run the loop. If it is cut short, say what is saved and how to go on."""
+@contextmanager
+def _saying_what_is_saved(loop: Loop, folder: RunFolder, how_to_resume: str) -> Iterator[None]:
     saver = loop.saver
+    try:
+        yield
+    except NotFinite as error:
+        # Resuming would take up the former run, or score the same parameters again.
+        is_stuck = folder.holds_former_run or (saver.is_up_to_date() and loop.awaits_scoring())
+        flag = "--overwrite" if is_stuck else "--resume"
+        advice = f"Lower train.optimizer.lr or set train.clip_norm, and run again with {flag}."
+        raise UserError(f"training diverged at {error}. {saver.describe()} {advice}", folder.path) from None
+    except UserError as error:
+        if not (saver.saved_step or folder.holds_former_run):
+            raise
+        raise UserError(f"{error}\n{_way_on(loop, folder, how_to_resume)}") from None
+    except MemoryError:
+        log.warning(_way_on(loop, folder, how_to_resume))
+        raise
+
+
+def _way_on(loop: Loop, folder: RunFolder, how_to_resume: str) -> str:
+    saved = loop.saver.describe()
+    return saved if folder.holds_former_run else f"{saved} Continue with: {how_to_resume}"
+
+
+def _run(loop: Loop, folder: RunFolder, how_to_resume: str, ranks: Ranks) -> None:
     with Interrupts(ranks) as interrupts:
-        try:
-            loop.run(interrupts)
-        except NotFinite as error:
-            advice = "Lower train.optimizer.lr or set train.clip_norm, and run again with --resume."
-            message = f"training diverged at {error}. {saver.describe()} {advice}"
-            raise UserError(message, folder.path) from None
-        except UserError as error:
-            if not saver.saved_step:
-                raise
-            raise UserError(f"{error}\n{saver.describe()} Continue with: {how_to_resume}") from None
+        loop.run(interrupts)
     if interrupts.poll_ranks():
-        log.warning(f"Interrupted. {saver.describe()} Continue with: {how_to_resume}")
+        log.warning(f"Interrupted. {_way_on(loop, folder, how_to_resume)}")
         interrupts.deliver()
 
 

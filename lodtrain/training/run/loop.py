@@ -18,6 +18,7 @@ from lodtrain.training.optim.updater import NotFinite
 from lodtrain.training.run.display import epoch_line, progress_bar
 from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.interrupts import Interrupts
+from lodtrain.training.run.limits import check_limits
 from lodtrain.training.run.saver import Saver
 from lodtrain.training.trainer import Trainer
 
@@ -55,32 +56,39 @@ class Loop:
     def run(self, interrupts: Interrupts) -> None:
         """Train until the config, `on_epoch` or a signal says stop. `last` then holds the latest step."""
         progress = self._progress
+        if not self._is_finished():
+            self._ranks.from_first(lambda: self.saver.check_room(check_limits(self._trainer)))
         if self._ranks.is_first:
             self._folder.begin(to_yaml(self._trainer.config), progress.lines, self._options.tensorboard)
         if progress.step:
-            self._catch_up()
+            self._catch_up(interrupts)
         while not self._is_finished() and not interrupts.poll_ranks():
             speed = self._run_epoch(interrupts)
             if self._steps_left():
                 self._save()
             else:
-                self._close_epoch(speed)
+                self._close_epoch(speed, interrupts)
         if self._has_stalled():
             log.info(f"Stopped early: {self.monitor} has not improved for {progress.stalls} epoch(s).")
         elif self._told_to_stop:
             log.info(f"Stopped by on_epoch after epoch {progress.epoch}.")
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, interrupts: Interrupts) -> None:
         """Make a resumed run's folder agree with `last`."""
         progress, best = self._progress, self._folder.best
         if 0 < progress.best_step < progress.step and not self._ranks.from_first(best.exists):
             log.warning(f"{best} is gone, so the best is chosen from here on.")
             progress.mark_best(None)
         self.saver.write_copies()
-        if self._is_finished():
+        if self.awaits_scoring():
+            self._close_epoch(None, interrupts)
+        elif self._is_finished():
             log.info("This run is finished. To go on, raise train.epochs, max_steps or patience.")
-            if progress.scored_step != progress.step:
-                self._close_epoch(speed=None)
+
+    def awaits_scoring(self) -> bool:
+        """Whether the latest step ends an epoch or the run, and has no line of metrics yet."""
+        progress = self._progress
+        return progress.scored_step != progress.step and (not self._steps_left() or self._is_finished())
 
     def restore_best(self) -> None:
         """Put the best parameters in place of the latest. No step may follow."""
@@ -148,10 +156,13 @@ class Loop:
                     self._save()
                     saving += time.perf_counter() - paused
 
-    def _close_epoch(self, speed: float | None) -> None:
+    def _close_epoch(self, speed: float | None, interrupts: Interrupts) -> None:
         trainer, progress = self._trainer, self._progress
         self._check_finite()  # before scoring, which would hide the cause
-        valid = None if self._valid is None else self._validate(self._valid)
+        # Running out of memory can be a kill. Valid never changes, so only its first scoring is in doubt.
+        if not progress.scored_step:
+            self.saver.secure()
+        valid = None if self._valid is None else self._validate(self._valid, interrupts)
         is_best = self._record_score(None if valid is None else flat_scores(valid)[self._monitor.name])
         record = {
             "epoch": progress.epoch,
@@ -174,8 +185,13 @@ class Loop:
         # Ranks without a callback take part too, since only the first may have been given one.
         self._told_to_stop = self._ranks.from_first(lambda: self._call_on_epoch(record))
 
-    def _validate(self, valid: Dataset) -> dict[str, Any]:
-        result = self._score(valid)
+    def _validate(self, valid: Dataset, interrupts: Interrupts) -> dict[str, Any]:
+        try:
+            with interrupts.calling_at_once(self.saver.secure):  # A kill may follow before scoring ends.
+                result = self._score(valid)
+        except Exception:
+            self.saver.secure()
+            raise
         for name, value in flat_scores(result).items():
             if not math.isfinite(value):
                 suspect = self._trainer.updater.suspect()

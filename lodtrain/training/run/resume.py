@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from lodtrain.backends import Backend
@@ -12,7 +13,7 @@ from lodtrain.config import differences, dump, parse
 from lodtrain.data import Splits, describe
 from lodtrain.errors import UserError, log
 from lodtrain.training.distributed.ranks import Ranks
-from lodtrain.training.options import Config
+from lodtrain.training.options import DEFAULT_BATCH_SIZE, DEFAULT_EPOCHS, Config, TrainOptions
 from lodtrain.training.progress import Progress
 from lodtrain.training.trainer import Trainer
 
@@ -48,6 +49,25 @@ def describe_data(splits: Splits) -> dict[str, Any]:
     """What identifies train and valid. Test is left out, since it does not shape a run."""
     datasets = {"train": splits.train, "valid": splits.valid}
     return {name: describe(dataset) for name, dataset in datasets.items() if dataset is not None}
+
+
+def keep_former_limits(stored: Checkpoint, config: Config) -> Config:
+    """Version 0.1 kept the default epochs beside max_steps, and batch_size beside batch_tokens.
+
+    A run that began so goes on so, unless the config now names the option.
+    """
+    former, train = parse(stored.config, Config, str(stored.path)).train, config.train
+    if former.max_steps and former.epochs == DEFAULT_EPOCHS and _is_left_out("epochs", train):
+        log.info(f"train.epochs stays {former.epochs}, as this run began. train.epochs=null lifts that.")
+        train = replace(train, epochs=former.epochs)
+    if former.batch_tokens and former.batch_size == DEFAULT_BATCH_SIZE and _is_left_out("batch_size", train):
+        log.info(f"train.batch_size stays {former.batch_size}, as this run began.")
+        train = replace(train, batch_size=former.batch_size)
+    return replace(config, train=train)
+
+
+def _is_left_out(name: str, train: TrainOptions) -> bool:
+    return getattr(train, name) is None and name not in train.places
 
 
 def check_config(stored: Checkpoint, config: Config) -> None:

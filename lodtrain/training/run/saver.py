@@ -14,6 +14,8 @@ from typing import Any, final
 from lodtrain import checkpoint
 from lodtrain.config import dump
 from lodtrain.data import store_fields
+from lodtrain.errors import log
+from lodtrain.files import check_room
 from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.trainer import Trainer
 
@@ -29,16 +31,34 @@ class Saver:
         self.saved_step = trainer.progress.step
         self._saved_at = time.monotonic()
 
+    def is_up_to_date(self) -> bool:
+        return self.saved_step == self._trainer.progress.step
+
     def is_due(self) -> bool:
         options, step = self._trainer.config.train, self._trainer.progress.step
         return options.checkpoint_is_due(step, time.monotonic() - self._saved_at)
 
+    def check_room(self, size: int) -> None:
+        """Refuse a disk that cannot hold one checkpoint of this size, and warn if it cannot hold them all."""
+        folder, trainer = self._folder, self._trainer
+        free = check_room(folder.last, size)
+        best = size - sum(slot.nbytes for slot in trainer.updater.slots().values())
+        most = best + size * (2 + trainer.config.train.keep)  # A save lies beside the one that it replaces.
+        if most > (room := free + folder.checkpoint_bytes()):
+            log.warning(
+                f"{folder.path}: this run's checkpoints may take {most:,} bytes, and there is room for "
+                f"{room:,}. Free some space, or the run will stop when the disk is full."
+            )
+
     def save(self) -> None:
-        if self._trainer.ranks.is_first:
-            self._write(self._folder.last, resumable=True)
-        self.saved_step = self._trainer.progress.step
+        self._save_last()
         self.write_copies()
         self._saved_at = time.monotonic()
+
+    def secure(self) -> None:
+        """Make sure that `last` holds the latest step, which is yet to be scored. The copies can wait."""
+        if not self.is_up_to_date():
+            self._save_last()
 
     def write_copies(self) -> None:
         if not self._trainer.ranks.is_first:
@@ -52,16 +72,28 @@ class Saver:
 
     def describe(self) -> str:
         """A sentence that tells the user of a stopped run what is safe."""
-        if not self.saved_step:
-            return "No step is saved."
-        return f"{self._folder.last} holds step {self.saved_step:,}."
+        if self.saved_step:
+            return f"{self._folder.last} holds step {self.saved_step:,}."
+        if self._folder.holds_former_run:
+            return f"No step is saved, and {self._folder.path} still holds the former run."
+        return "No step is saved."
+
+    def _save_last(self) -> None:
+        if self._trainer.ranks.is_first:
+            with self._folder.saving_last() as path:
+                self._write(path, resumable=True)
+        self.saved_step = self._trainer.progress.step
 
     def _write(self, path: Path, resumable: bool) -> None:
-        trainer, network = self._trainer, self._trainer.network
-        training = dataclasses.asdict(trainer.progress) | self._notes | {"statistics": network.statistics}
-        resume = trainer.resume_tensors() if resumable else {}
-        config, fields = dump(trainer.config), store_fields(network.fields)
-        stored = checkpoint.Checkpoint(
-            config, fields, trainer.parameters(), training, resume, dump(trainer.conventions)
-        )
-        checkpoint.save(path, stored)
+        checkpoint.save(path, snapshot(self._trainer, self._notes, resumable))
+
+
+def snapshot(trainer: Trainer, notes: dict[str, Any], resumable: bool) -> checkpoint.Checkpoint:
+    """Its arrays may be views, which the next step changes."""
+    network = trainer.network
+    training = dataclasses.asdict(trainer.progress) | notes | {"statistics": network.statistics}
+    resume = trainer.resume_tensors() if resumable else {}
+    config, fields = dump(trainer.config), store_fields(network.fields)
+    return checkpoint.Checkpoint(
+        config, fields, trainer.parameters(), training, resume, dump(trainer.conventions)
+    )

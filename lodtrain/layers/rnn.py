@@ -206,7 +206,9 @@ class _Stack:
             raise ValueError(
                 f"{name}: sequence_length and batch_first describe a padded input, not {x.shape}"
             )
-        out = apply(Unpad(batch_first), x, lengths) if padded else x
+        out, unpad = x, Unpad(batch_first)
+        if padded:
+            out, op = apply(unpad, x, lengths), replace(op, batch=unpad.batch(x, lengths))
         checks.matrices(name, out)
 
         above = op.size * (op.directions if self.join_directions else 1)

@@ -17,6 +17,10 @@ def _unpadded(x: Variable, length: Variable | None, batch_first: bool = True) ->
     return apply(Unpad(batch_first), x, length) if length else x
 
 
+def _batch(x: Variable, length: Variable | None, batch_first: bool = True) -> int:
+    return Unpad(batch_first).batch(x, length) if length else -1
+
+
 def _transition(scores: Variable, attr: WeightAttr) -> Variable:
     parameters = Parameters("linear_chain_crf", checks.matrices("linear_chain_crf", scores))
     return parameters.weight(attr, (scores.width + 2, scores.width))
@@ -38,7 +42,9 @@ def linear_chain_crf(
         length: The lengths, if the input is a padded batch (B, T, K) and the label (B, T).
     """
     scores = _unpadded(input, length)
-    return apply(CrfLoss(), scores, _transition(scores, param_attr), _unpadded(label, length))
+    return apply(
+        CrfLoss(_batch(input, length)), scores, _transition(scores, param_attr), _unpadded(label, length)
+    )
 
 
 @layer(config=False)
@@ -91,4 +97,5 @@ def warpctc(
         label_length: The lengths, if the label is a padded batch (B, L).
     """
     logits = _unpadded(input, input_length, batch_first=False)
-    return apply(CtcLoss(blank, norm_by_times), logits, _unpadded(label, label_length))
+    op = CtcLoss(blank, norm_by_times, batch=_batch(input, input_length, batch_first=False))
+    return apply(op, logits, _unpadded(label, label_length))

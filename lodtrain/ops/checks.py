@@ -29,6 +29,25 @@ def ids(op: str, variable: Variable) -> None:
         raise TypeError(f"{op}: expected ids (int32 or int64), got {variable.dtype}")
 
 
+def common_shape(*shapes: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The shape that fits all of these, if there is one. A size of -1 fits any other."""
+    if len(set(map(len, shapes))) > 1:
+        return None
+    known = [set(sizes) - {-1} for sizes in zip(*shapes, strict=True)]
+    return (
+        None if any(len(sizes) > 1 for sizes in known) else tuple(max(sizes, default=-1) for sizes in known)
+    )
+
+
+def fits(*shapes: tuple[int, ...]) -> bool:
+    return common_shape(*shapes) is not None
+
+
+def one_label_a_row(op: str, labels: Variable | LoDTensor) -> None:
+    if labels.shape[1:] and not fits(labels.shape[1:], (1,)):
+        raise ValueError(f"{op}: expected one label a row, got the shape {labels.shape}")
+
+
 def sequences(op: str, variable: Variable) -> None:
     if variable.lod_level == 0:
         raise ValueError(f"{op}: expected sequences, got one row an example (LoD level 0)")

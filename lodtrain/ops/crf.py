@@ -20,8 +20,7 @@ def _check(op: str, scores: Variable, transition: Variable, tags: Variable | Non
     if tags:
         checks.ids(op, tags)
         checks.shared_rows(op, scores, tags)
-        if tags.shape[1:] not in ((), (1,)):
-            raise ValueError(f"{op}: expected one label a row, got the shape {tags.shape}")
+        checks.one_label_a_row(op, tags)
     return dtype
 
 
@@ -34,13 +33,16 @@ def best_path(backend: Backend, scores: Array, level: Level, transition: Array) 
 class CrfLoss(Op):
     """-log P(tags) for each sequence; 0 for an empty one."""
 
+    batch: int = -1  # the number of sequences, if it is declared
+
     def infer(self, scores: Variable, transition: Variable, tags: Variable) -> list[Spec]:
         dtype = _check("linear_chain_crf", scores, transition, tags)
-        return [Spec((-1, 1), dtype, checks.one_level_up(scores))]
+        return [Spec((self.batch, 1), dtype, checks.one_level_up(scores))]
 
     def forward(self, context: Context, scores: LoDTensor, transition: LoDTensor, tags: LoDTensor) -> Result:
         backend, rows, level = context.backend, scores.rows, checks.innermost("linear_chain_crf", scores)
         checks.shared_levels("linear_chain_crf", scores, tags)
+        checks.one_label_a_row("linear_chain_crf", tags)
         arguments = rows, level, transition.rows, tags.rows.reshape(-1).astype(np.int64)
 
         def with_gradients() -> tuple[Array, Array, Array]:
@@ -88,6 +90,7 @@ class CrfDecode(Op):
         path = best_path(backend, scores.rows, level, transition.rows)
         if tags:
             checks.shared_levels("crf_decoding", scores, tags)
+            checks.one_label_a_row("crf_decoding", tags)
             path[...] = path == tags.rows.reshape(-1)
         if not padded:
             return [tensor(path[:, None], scores.levels)], None

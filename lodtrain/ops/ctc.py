@@ -34,21 +34,22 @@ class CtcLoss(Op):
     blank: int
     norm_by_times: bool = False
     shorten: bool = False
+    batch: int = -1  # the number of sequences, if it is declared
 
     def infer(self, logits: Variable, labels: Variable) -> list[Spec]:
         dtype = checks.matrices("warpctc", logits)
         checks.ids("warpctc", labels)
         for variable in (logits, labels):
             checks.sequences("warpctc", variable)
-        if labels.shape[1:] not in ((), (1,)):
-            raise ValueError(f"warpctc: expected one label a row, got the shape {labels.shape}")
+        checks.one_label_a_row("warpctc", labels)
         if self.blank >= logits.width:
             raise ValueError(f"warpctc: blank is {self.blank}, but there are only {logits.width} classes")
-        return [Spec((-1, 1), dtype, checks.one_level_up(logits))]
+        return [Spec((self.batch, 1), dtype, checks.one_level_up(logits))]
 
     def forward(self, context: Context, logits: LoDTensor, labels: LoDTensor) -> Result:
         backend, rows = context.backend, logits.rows
         frames, given = checks.innermost("warpctc", logits), checks.innermost("warpctc", labels)
+        checks.one_label_a_row("warpctc", labels)
         if frames.count != given.count:
             raise ValueError(f"warpctc: got {frames.count} sequences of frames and {given.count} of labels")
         ids, level = context.on_host(labels).reshape(-1).astype(np.int64), given

@@ -72,18 +72,24 @@ class Arithmetic(Op):
     kind: Literal["add", "mul"]
     reach = "row"
 
+    def _row_shape(self, x: tuple[int, ...], y: tuple[int, ...]) -> tuple[int, ...]:
+        """The result's shape after its first axis. Only the last axis is broadcast."""
+        middle = x[1:-1] if len(y) == 1 else checks.common_shape(x[1:-1], y[1:-1])
+        widths = {x[-1], y[-1]} - {1}
+        if middle is None or len(y) not in (1, len(x)) or len(widths - {-1}) > 1:
+            raise ValueError(f"elementwise_{self.kind}: the shapes {x} and {y} do not fit")
+        return (*middle, max(widths, default=1))[: len(x) - 1]
+
     def infer(self, x: Variable, y: Variable) -> list[Spec]:
         name = f"elementwise_{self.kind}"
-        dtype = checks.floats(name, x, y)
-        vector = len(y.shape) == 1 < len(x.shape)
-        middle = vector or (len(x.shape) == len(y.shape) and x.shape[1:-1] == y.shape[1:-1])
-        if not middle or len({x.width, y.width} - {1, -1}) > 1:
-            raise ValueError(f"{name}: the shapes {x.shape} and {y.shape} do not fit")
-        rows, depth = checks.shared_rows(name, x, None if vector else y)
-        return [Spec((rows, *x.shape[1:-1], max(x.width, y.width))[: len(x.shape)], dtype, depth)]
+        dtype, row_shape = checks.floats(name, x, y), self._row_shape(x.shape, y.shape)
+        rows, depth = checks.shared_rows(name, x, y if len(y.shape) == len(x.shape) else None)
+        return [Spec((rows, *row_shape), dtype, depth)]
 
     def forward(self, context: Context, x: LoDTensor, y: LoDTensor) -> Result:
         backend, multiply, a, b = context.backend, self.kind == "mul", x.rows, y.rows
+        if a.shape != b.shape:  # NumPy would broadcast any axis that was declared as -1
+            self._row_shape(a.shape, b.shape)
         levels = checks.shared_levels(f"elementwise_{self.kind}", x, y) if a.ndim == b.ndim else x.levels
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array | None]:

@@ -21,6 +21,11 @@ class Unpad(Op):
 
     batch_first: bool = True
 
+    def batch(self, x: Variable, lengths: Variable | None) -> int:
+        """The number of sequences, if x or its lengths declare it, and else -1."""
+        declared = x.shape[0 if self.batch_first else 1]
+        return lengths.shape[0] if declared == -1 and lengths and len(lengths.shape) == 1 else declared
+
     def infer(self, x: Variable, lengths: Variable | None) -> list[Spec]:
         if lengths:
             checks.ids("sequence lengths", lengths)
@@ -50,19 +55,23 @@ class Pad(Op):
 
     steps: int | None = None
 
+    def _check_filler(self, x: Variable | LoDTensor, filler: Variable | LoDTensor) -> None:
+        if not (checks.fits(filler.shape, (1,)) or checks.fits(filler.shape, x.shape[1:])):
+            raise ValueError(
+                f"sequence_pad: pad_value has the shape (1,) or {x.shape[1:]}, not {filler.shape}"
+            )
+
     def infer(self, x: Variable, filler: Variable) -> list[Spec]:
         checks.sequences("sequence_pad", x)
         if filler.dtype != x.dtype:
             raise TypeError(f"sequence_pad: pad_value is {filler.dtype} and the input {x.dtype}")
-        if filler.shape not in ((1,), x.shape[1:], (-1,)):
-            raise ValueError(
-                f"sequence_pad: pad_value has the shape (1,) or {x.shape[1:]}, not {filler.shape}"
-            )
+        self._check_filler(x, filler)
         depth = checks.one_level_up(x)
         return [Spec((-1, self.steps or -1, *x.shape[1:]), x.dtype, depth), Spec((-1,), "int64", depth)]
 
     def forward(self, context: Context, x: LoDTensor, filler: LoDTensor) -> Result:
         backend, level = context.backend, checks.innermost("sequence_pad", x)
+        self._check_filler(x, filler)
         longest = int(level.lengths.max(initial=0))
         if self.steps and self.steps < longest:
             raise ValueError(f"sequence_pad: maxlen is {self.steps}, but a sequence has {longest} rows")
@@ -87,7 +96,9 @@ class PadStates(Op):
     batch_first: bool
 
     def infer(self, out: Variable, padded: Variable, last: Variable, initial: Variable | None) -> list[Spec]:
-        return [Spec((*padded.shape[:2], out.width), out.dtype, 0)]
+        sizes = list(padded.shape[:2])
+        sizes[0 if self.batch_first else 1] = last.shape[1]  # an initial state may declare what x does not
+        return [Spec((*sizes, out.width), out.dtype, 0)]
 
     def forward(
         self, context: Context, out: LoDTensor, padded: LoDTensor, last: LoDTensor, initial: LoDTensor | None

@@ -34,6 +34,7 @@ class RnnLayer(Op):
     depth: int = 0  # this layer's place in the stack
     separate: bool = False  # each direction reads only its own half of x
     name: str = ""  # keys the recurrent dropout masks
+    batch: int = -1  # the number of sequences, if a padded input declares it
 
     @property
     def reach(self) -> Reach:
@@ -46,18 +47,16 @@ class RnnLayer(Op):
     def _infer(self, op: str, x: Variable, states: Sequence[Variable | None]) -> list[Spec]:
         checks.matrices(op, x)
         checks.sequences(op, x)
-        stacked = self.layers * self.directions
+        stacked, batch = self.layers * self.directions, self.batch
         for state in filter(None, states):
-            if (
-                state.width != self.size
-                or state.shape[:-2] not in ((), (stacked,), (-1,))
-                or len(state.shape) < 2
-            ):
+            if shape := checks.common_shape(state.shape, (stacked, batch, self.size)):
+                batch = shape[1]
+            elif not checks.fits(state.shape, (-1, self.size)):
                 raise ValueError(
-                    f"{op}: an initial state has the shape ({stacked}, batch, {self.size}) "
+                    f"{op}: an initial state has the shape {(stacked, batch, self.size)} "
                     f"or (-1, {self.size}), not {state.shape}"
                 )
-        last = Spec((self.directions, -1, self.size), checks.floats(op, x, *states), 0)
+        last = Spec((self.directions, batch, self.size), checks.floats(op, x, *states), 0)
         return [checks.rows_like(x, self.directions * self.size), *[last] * len(states)]
 
 

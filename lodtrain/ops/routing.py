@@ -7,6 +7,7 @@ import numpy as np
 from lodtrain.backends import Backend
 from lodtrain.graph import Context, Op, Result, Spec, Uploaded, Variable
 from lodtrain.lod import Array, Indices, Level, Levels, LoDTensor, take_levels, tensor
+from lodtrain.ops import checks
 
 
 def _check(op: str, x: Variable, mask: Variable, level: int) -> None:
@@ -85,13 +86,20 @@ class MergeLoD(Op):
         if true.dtype != false.dtype:
             raise TypeError(f"merge_lod_tensor: one side is {true.dtype} and the other {false.dtype}")
         depths = {true.lod_level, false.lod_level} - {None}
-        if true.shape[1:] != false.shape[1:] or len(depths) > 1:
+        row_shape = checks.common_shape(true.shape[1:], false.shape[1:])
+        if row_shape is None or len(depths) > 1:
             raise ValueError(
                 f"merge_lod_tensor: one side is {true.shape} at LoD level {true.lod_level}, "
                 f"and the other {false.shape} at level {false.lod_level}"
             )
         depth = next(iter(depths), None)
-        return [Spec((-1, *true.shape[1:]), true.dtype, None if depth is None else depth + self.level)]
+        return [
+            Spec(
+                (x.shape[0] if x.lod_level == depth == 0 else -1, *row_shape),
+                true.dtype,
+                None if depth is None else depth + self.level,
+            )
+        ]
 
     def forward(
         self, context: Context, true: LoDTensor, false: LoDTensor, x: LoDTensor, mask: LoDTensor
@@ -104,6 +112,8 @@ class MergeLoD(Op):
                 f"merge_lod_tensor: the mask asks for {expected} items at one LoD depth, but the sides hold "
                 f"{got} at depths {len(true.levels)} and {len(false.levels)}"
             )
+        if true.shape[1:] != false.shape[1:]:
+            raise ValueError(f"merge_lod_tensor: one side is {true.shape}, and the other {false.shape}")
         # Lay the sides end to end, then take their items in the original order.
         levels, rows = take_levels(_end_to_end(true.levels, false.levels), np.argsort(np.concatenate(sides)))
         places, cut = backend.to_device(np.argsort(rows)), len(true.rows)

@@ -88,7 +88,8 @@ class SequenceWindows(Op):
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_conv", x)
-        return [Spec((-1, self.size * x.width), checks.matrices("sequence_conv", x), x.lod_level)]
+        rows = x.shape[0] if self.stride == 1 else -1
+        return [Spec((rows, self.size * x.width), checks.matrices("sequence_conv", x), x.lod_level)]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
         backend, source, width = context.backend, checks.innermost("sequence_conv", x), x.shape[1]

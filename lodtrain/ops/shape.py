@@ -32,17 +32,13 @@ class Concat(Op):
     def infer(self, *xs: Variable) -> list[Spec]:
         if len({x.dtype for x in xs}) > 1:
             raise TypeError(f"concat: expected one dtype, got {', '.join(x.dtype for x in xs)}")
-        others = [_resized(x.shape, self.axis, -1) for x in xs]
-        if len({len(x.shape) for x in xs}) > 1 or any(
-            len({*sizes} - {-1}) > 1 for sizes in zip(*others, strict=True)
-        ):
+        others = checks.common_shape(*(_resized(x.shape, self.axis, -1) for x in xs))
+        if others is None or len({len(x.shape) for x in xs}) > 1:
             raise ValueError(
                 f"concat: cannot join {', '.join(str(x.shape) for x in xs)} along axis {self.axis}"
             )
         sizes = [x.shape[self.axis] for x in xs]
-        shape = _resized(
-            tuple(map(max, zip(*others, strict=True))), self.axis, -1 if -1 in sizes else sum(sizes)
-        )
+        shape = _resized(others, self.axis, -1 if -1 in sizes else sum(sizes))
         return [Spec(shape, xs[0].dtype, checks.shared_rows("concat", *xs)[1] if self.axis else 0)]
 
     def forward(self, context: Context, *xs: LoDTensor) -> Result:
@@ -56,25 +52,32 @@ class Concat(Op):
 
 
 class Split(Op):
-    """Cut along an axis other than 0, into parts of the given sizes."""
+    """Cut along an axis other than 0, into parts of the given sizes. Sizes of -1 mean equal parts."""
 
     sizes: tuple[int, ...]
     axis: int = 1
     reach = "row"
 
+    def _sizes(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+        whole, count = shape[self.axis], len(self.sizes)
+        sizes = (whole // count,) * count if -1 in self.sizes else self.sizes
+        if self.axis == 0 or whole not in (-1, sum(sizes)):
+            raise ValueError(f"split: cannot cut axis {self.axis} of {shape} into {list(sizes)}")
+        return sizes
+
     def infer(self, x: Variable) -> list[Spec]:
-        if self.axis == 0 or sum(self.sizes) != x.shape[self.axis]:
-            raise ValueError(f"split: cannot cut axis {self.axis} of {x.shape} into {list(self.sizes)}")
-        return [x.spec._replace(shape=_resized(x.shape, self.axis, size)) for size in self.sizes]
+        return [x.spec._replace(shape=_resized(x.shape, self.axis, size)) for size in self._sizes(x.shape)]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
+        sizes = self._sizes(x.shape)
+
         def backward(needs: tuple[bool, ...], *d_parts: Array | None) -> list[Array]:
             d_x = context.backend.empty(x.shape, x.rows.dtype)
-            for place, d_part in zip(_cut(d_x, self.axis, self.sizes), d_parts, strict=True):
+            for place, d_part in zip(_cut(d_x, self.axis, sizes), d_parts, strict=True):
                 place[...] = 0 if d_part is None else d_part
             return [d_x]
 
-        return [tensor(part, x.levels) for part in _cut(x.rows, self.axis, self.sizes)], backward
+        return [tensor(part, x.levels) for part in _cut(x.rows, self.axis, sizes)], backward
 
 
 class Identity(Op):

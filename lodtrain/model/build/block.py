@@ -99,8 +99,14 @@ class Block:
     def build(self) -> None:
         """Build every layer, each after those that it names."""
         raise_together(name_errors(self.layers, self.names()))
-        for name in self.layers:
-            self._outputs(name)
+        for name, layer in self.layers.items():
+            try:
+                self._outputs(name)
+            except RecursionError:
+                message = (
+                    "this layer needs too long a chain of later ones. Write each above those that name it"
+                )
+                raise layer.error(message) from None
 
     def last(self) -> Variable:
         """The result of the last layer."""
@@ -162,13 +168,35 @@ class Block:
             program.scope_name, program.layer = outer
 
     def _outputs(self, name: str) -> Outputs:
-        if name in self.built:
-            return self.built[name]
-        written = self.layers[name]
+        """Inputs are built depth first on `_building`, since a long chain would overflow Python's stack."""
+        if name not in self.built:
+            self._begin(name)
+        while name not in self.built:
+            if missing := self._unbuilt_inputs(self._building[-1]):
+                self._begin(missing[0])
+            else:
+                self._build_layer(self._building[-1])
+                self._building.pop()
+        return self.built[name]
+
+    def _begin(self, name: str) -> None:
         if name in self._building:
             circle = " -> ".join([*self._building[self._building.index(name) :], name])
-            raise written.error(f"these layers need one another: {circle}. Change one `input`", "input")
+            message = f"these layers need one another: {circle}. Change one `input`"
+            raise self.layers[name].error(message, "input")
         self._building.append(name)
+
+    def _unbuilt_inputs(self, name: str) -> list[str]:
+        """A name that is also bound is left for `resolve` to refuse."""
+        written = self.layers[name].input_names or filter(None, [self.above(name)])
+        sources = (source.partition(".")[0] for source in written)
+        return [
+            source
+            for source in sources
+            if source in self.layers and source not in self.built and source not in self._bound
+        ]
+
+    def _build_layer(self, name: str) -> None:
         home, original = self._original(name)
         context = LayerContext(self, name, home, original)
         try:
@@ -176,9 +204,7 @@ class Block:
                 self.built[name] = context.original.build(context)
             check_fits(self.assembly.parameter_count())
         except (TypeError, ValueError) as error:
-            raise written.error(str(error)) from None
-        self._building.pop()
-        return self.built[name]
+            raise self.layers[name].error(str(error)) from None
 
     def _original(self, name: str) -> tuple[Block, str]:
         """The layer that `name` is like, which may be itself, and its block."""

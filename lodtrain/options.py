@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 from types import UnionType
 from typing import (
@@ -114,6 +114,16 @@ class Declaration(NamedTuple):
         return any(form.training_only for form in forms(self.hint))
 
 
+class WrittenNumber(NamedTuple):
+    """An option that an error can name as the likely cause, where the fault shows only in its effect."""
+
+    where: Where
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.where.key} is {self.value:,}"
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option, dataclasses.field))
 class _Record:
     def __init_subclass__(cls) -> None:
@@ -137,6 +147,11 @@ class Options(_Record):
 
     def error(self, message: str, key: str = "") -> UserError:
         return UserError(message, self.where(key))
+
+    def written_numbers(self, kind: type[int | float]) -> list[WrittenNumber]:
+        """The numbers of one type that the user wrote here or further in, the largest first."""
+        found = (number for number in _numbers(self, self.where()) if type(number.value) is kind)
+        return sorted(found, key=lambda number: -abs(number.value))
 
     def __repr__(self) -> str:
         declared = declarations(type(self))
@@ -163,6 +178,19 @@ class Choice(Options):
         if type is not None:
             cls.type_name = type
             cls.members[type] = cls
+
+
+def _numbers(value: object, where: Where) -> Iterator[WrittenNumber]:
+    match value:
+        case int() | float():
+            yield WrittenNumber(where, value)
+        case dict():
+            for name, entry in value.items():
+                yield from _numbers(entry, where._replace(key=f"{where.key}.{name}"))
+        case Options():
+            for key, declared in declarations(type(value)).items():
+                if key in value.places:
+                    yield from _numbers(getattr(value, declared.attribute), value.where(key))
 
 
 def declarations(schema: type[Options]) -> dict[str, Declaration]:

@@ -76,3 +76,9 @@ def test_a_model_that_the_machine_could_hold_but_the_cap_does_not(refusal):
     assert "and there are 1.0 GB" in refusal(
         "train", "moods.yaml", "device=cpu", "model.encoder.hidden_size=5000"
     )
+
+
+def test_an_option_that_fills_the_memory_only_in_the_run(refusal):
+    repeat = "model.again={type: sequence_repeat, input: embed, times: 1e6}"
+    message = refusal("train", "moods.yaml", "device=cpu", repeat, "model.encoder.input=again")
+    assert "out of memory, and model.again.times is 1,000,000" in message

@@ -104,6 +104,7 @@ class Scope(Mapping[str, Array]):
         weight.derived.clear()
 
 
+@np.errstate(over="ignore")  # the first step reports a parameter that is not finite
 def _initial_value(parameter: Variable) -> Array:
     """Keyed by name, so that adding a layer leaves the other layers' values alone."""
     assert parameter.learning

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Annotated, Literal
 
 from lodtrain.graph import Variable, current_program
 from lodtrain.layers.arithmetic import Act, ActName, activated
@@ -15,7 +15,7 @@ from lodtrain.ops.expand import SequenceExpand
 from lodtrain.ops.padding import Pad, Unpad
 from lodtrain.ops.pool import PoolType, SequencePool
 from lodtrain.ops.sequence import SequenceRepeat, SequenceReverse, SequenceSoftmax, SequenceWindows
-from lodtrain.options import Size
+from lodtrain.options import Range, Size
 
 
 def _named(variable: Variable, name: str | None) -> Variable:
@@ -73,7 +73,7 @@ def sequence_reverse(x: Variable, name: str | None = None) -> Variable:
 
 
 @layer()
-def sequence_repeat(x: Variable, times: Size) -> Variable:
+def sequence_repeat(x: Variable, times: Annotated[int, Range(1, 10**6)]) -> Variable:
     """Each row several times in a row, to give CTC more frames than labels.
 
     Args:

@@ -32,7 +32,10 @@ class SequencePool(Op):
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_pool", x)
-        return [Spec((-1, x.width), checks.matrices("sequence_pool", x), checks.one_level_up(x))]
+        dtype = checks.matrices("sequence_pool", x)
+        if float(np.finfo(dtype).max) < abs(self.pad_value) < np.inf:
+            raise ValueError(f"sequence_pool: pad_value {self.pad_value:g} does not fit in {dtype}")
+        return [Spec((-1, x.width), dtype, checks.one_level_up(x))]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
         backend, level, shape = context.backend, checks.innermost("sequence_pool", x), x.shape

@@ -10,6 +10,8 @@ from lodtrain.ops import checks
 from lodtrain.ops.expand import select_rows
 from lodtrain.ops.pool import repeat_rows, sequence_sums
 
+_FAR = 2**60  # outside every sequence, and still safe to add to in int64
+
 
 class SequenceReverse(Op):
     def infer(self, x: Variable) -> list[Spec]:
@@ -84,7 +86,8 @@ class SequenceWindows(Op):
     @property
     def offsets(self) -> Indices:
         """From a row to each row of its window."""
-        return np.arange(self.start, self.start + self.size)
+        start = min(max(self.start, -_FAR), _FAR)
+        return np.arange(start, start + self.size)
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_conv", x)

@@ -200,7 +200,8 @@ class Trainer:
         options = self.config.train
         if self.dataset.stream:
             assert options.batch_size and options.bptt
-            return Lanes(self.dataset, options.batch_size, options.bptt)
+            lanes = min(options.batch_size, int(self.dataset.lengths().sum()))  # any more would stay empty
+            return Lanes(self.dataset, lanes, options.bptt)
         return plan_batches(
             self.dataset,
             batch_size=options.batch_size,

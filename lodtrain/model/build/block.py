@@ -23,7 +23,7 @@ from lodtrain.layers.basic import joined
 from lodtrain.layers.control import keyed_by
 from lodtrain.model.build.assembly import Assembly
 from lodtrain.model.build.carry import Carry
-from lodtrain.model.build.memory import check_fits
+from lodtrain.model.build.memory import TooLarge, check_fits
 from lodtrain.model.build.names import name_errors, unknown_name
 from lodtrain.options import Choice, option
 
@@ -203,6 +203,9 @@ class Block:
             with self._entered(home._scope_name, context.origin), self._program.name_scope(original):
                 self.built[name] = context.original.build(context)
             check_fits(self.assembly.parameter_count())
+        except TooLarge as error:
+            sizes = context.outermost.written_numbers(int)
+            raise self.layers[name].error(f"{error}: {sizes[0]}" if sizes else str(error)) from None
         except (TypeError, ValueError) as error:
             raise self.layers[name].error(str(error)) from None
 
@@ -245,6 +248,11 @@ class LayerContext:
         above = home.above(original)
         self.input_names = self.original.input_names or ([above] if above else [])
         self._inputs: list[Variable] | None = None
+
+    @property
+    def outermost(self) -> LayerOptions:
+        """The layer directly under `model` that this one is, or is a part of."""
+        return self.block.owner.outermost if self.block.owner else self.original
 
     def inputs(self) -> list[Variable]:
         """The variables that `input` names, as they are."""

@@ -25,11 +25,15 @@ def usable_bytes() -> float:
     return min(limits)
 
 
+class TooLarge(ValueError):
+    """A model's parameters do not fit in memory."""
+
+
 def check_fits(parameters: int, copies: int = 1) -> None:
-    """Raise ValueError unless memory holds so many copies of the parameters, in float32."""
+    """Raise TooLarge unless memory holds so many copies of the parameters, in float32."""
     needed = 4 * copies * parameters
     if needed > usable_bytes():
-        raise ValueError(
+        raise TooLarge(
             f"the model's {parameters:,} parameters need {needed // 10**8 / 10:,} GB of memory, "
             f"and there are {usable_bytes() / 1e9:.1f} GB. Make the layer smaller"
         )

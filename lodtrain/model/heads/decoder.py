@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import final
+from typing import Annotated, final
 
 import numpy as np
 
@@ -29,7 +29,7 @@ from lodtrain.model.search.beam import Hypothesis, beam_search
 from lodtrain.model.search.single_step import SingleStep
 from lodtrain.ops.elementwise import FullLike
 from lodtrain.ops.loss import SoftmaxCrossEntropy
-from lodtrain.options import NonNegative, Positive, Probability, Size, TrainingOnly, option
+from lodtrain.options import Positive, Probability, Range, Size, TrainingOnly, option
 
 _DEFAULT_LENGTH_RATIO = 2
 
@@ -49,7 +49,7 @@ class DecoderOptions(HeadOptions, type="decoder"):
         "The share of the target that is spread evenly.", default=0.0
     )
     beam_size: Size = option("The hypotheses that a step of the search keeps. 1 is greedy.", default=4)
-    length_penalty: NonNegative = option(
+    length_penalty: Annotated[float, Range(0, 50)] = option(  # a higher power can overflow
         "Rank by log-probability / (length + 1) to this power, to favour longer outputs.", default=0.0
     )
     length_ratio: Positive | None = option(

@@ -74,7 +74,7 @@ class GradientAccumulator:
         share = partition(sizes, self._ranks.count)[self._ranks.index]
         reached: dict[Variable, list[Gradient]] = {table: [] for table in self._tables}
         unwritten = dict(self._views)
-        for group in partition(sizes[share], self._micro_batches):
+        for group in partition(sizes[share], min(self._micro_batches, len(share))):
             if not len(group):
                 continue
             places = share[group]

@@ -33,6 +33,7 @@ from lodtrain.training.splits import load_data
 from lodtrain.training.trainer import Trainer
 
 _SAME_CALL = "the same call, and resume=True"
+_TINY, _HUGE = 1e-30, 1e5  # a run that fails names the options beyond these
 
 
 def train(
@@ -96,7 +97,10 @@ def run_job(
             trainer, splits, data = _prepare(config, splits, backend, folder, resume, ranks)
             loop = Loop(trainer, splits.valid, folder, data, on_epoch)
             _announce(trainer, splits, folder, resume)
-        with _saying_what_is_saved(loop, folder, how_to_resume), _naming_what_to_lower(config, backend):
+        with (
+            _saying_what_is_saved(config, loop, folder, how_to_resume),
+            _naming_what_to_lower(config, backend),
+        ):
             _run(loop, folder, how_to_resume, ranks)
             return _finish(trainer, loop, splits, folder)
 
@@ -106,6 +110,9 @@ def _naming_what_to_lower(config: Config, backend: Backend) -> Iterator[None]:
     try:
         yield
     except MemoryError as error:
+        numbers = (number for layer in config.model.values() for number in layer.written_numbers(int))
+        if huge := [str(number) for number in numbers if number.value >= _HUGE]:
+            raise UserError(f"out of memory, and {', '.join(huge)}. Lower that.") from None
         sizes = [
             f"train.{name}" for name in ("batch_size", "batch_tokens", "bptt") if getattr(config.train, name)
         ]
@@ -164,7 +171,9 @@ def _size(dataset: Dataset) -> str:
 
 
 @contextmanager
-def _saying_what_is_saved(loop: Loop, folder: RunFolder, how_to_resume: str) -> Iterator[None]:
+def _saying_what_is_saved(
+    config: Config, loop: Loop, folder: RunFolder, how_to_resume: str
+) -> Iterator[None]:
     saver = loop.saver
     try:
         yield
@@ -173,6 +182,11 @@ def _saying_what_is_saved(loop: Loop, folder: RunFolder, how_to_resume: str) -> 
         is_stuck = folder.holds_former_run or (saver.is_up_to_date() and loop.awaits_scoring())
         flag = "--overwrite" if is_stuck else "--resume"
         advice = f"Lower train.optimizer.lr or set train.clip_norm, and run again with {flag}."
+        numbers = config.written_numbers(float)
+        if extreme := [
+            str(number) for number in numbers if number.value and not _TINY < abs(number.value) < _HUGE
+        ]:
+            advice += f" The cause may be that {', '.join(extreme)}."
         raise UserError(f"training diverged at {error}. {saver.describe()} {advice}", folder.path) from None
     except UserError as error:
         if not (saver.saved_step or folder.holds_former_run):

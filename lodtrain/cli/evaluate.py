@@ -9,6 +9,7 @@ import click
 
 from lodtrain.cli import options
 from lodtrain.cli.output import score_table, table
+from lodtrain.errors import UserError
 from lodtrain.strict_json import as_json
 
 _MOST_CLASSES = 50
@@ -28,6 +29,8 @@ def evaluate(
 
     result = inference.load(model).evaluate(data, input_format=input_format, encoding=encoding)
     print(as_json(result) if json_wanted else "\n\n".join(_sections(result)))
+    if unscored := result.get("unscored"):
+        raise UserError(f"the scores leave out {len(unscored):,} example(s), named above.")
 
 
 def _sections(result: dict[str, Any]) -> Iterator[str]:

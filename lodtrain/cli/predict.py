@@ -56,8 +56,13 @@ def predict(
         batches = as_they_arrive(examples, _MOST_WAITING)
     else:
         batches = predictor.batches(examples)
+    unanswered = 0
     for batch in batches:
-        print(writer(batch, predictor(batch)), end="", flush=True)
+        records = predictor(batch)
+        unanswered += sum(isinstance(record, inference.Unanswered) for record in records)
+        print(writer(batch, records), end="", flush=True)
+    if unanswered:
+        raise UserError(f"{unanswered:,} example(s), named above, have no answer.")
 
 
 def _is_live(file: str) -> bool:

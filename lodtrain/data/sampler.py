@@ -22,11 +22,12 @@ def plan_batches(
     batch_size: int | None = None,
     batch_tokens: int | None = None,
     shuffle: tuple[int, int] | None = None,
+    lengths: Indices | None = None,
 ) -> list[Indices]:
     """The examples of each batch, for `dataset.take`. `shuffle` is (seed, epoch), or None for file order.
 
-    A batch holds at most `batch_size` examples and `batch_tokens` rows of the first sequence field.
-    An example longer than that is a batch of its own.
+    A batch holds at most `batch_size` examples and `batch_tokens` rows: of the first sequence field, unless
+    `lengths` are given. An example longer than that is a batch of its own.
     """
     count = len(dataset)
     if shuffle is None:
@@ -36,7 +37,8 @@ def plan_batches(
     size = batch_size or max(count, 1)
     if batch_tokens is None:
         return [order[start : start + size] for start in range(0, count, size)]
-    offsets = Level.from_lengths(np.maximum(dataset.lengths()[order], 1)).offsets
+    lengths = dataset.lengths() if lengths is None else lengths
+    offsets = Level.from_lengths(np.maximum(lengths[order], 1)).offsets
     cuts = [0]
     while (start := cuts[-1]) < count:
         fitting = int(offsets.searchsorted(offsets[start] + batch_tokens, side="right")) - 1

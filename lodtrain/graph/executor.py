@@ -57,7 +57,7 @@ class Runner:
         for variable in self.inputs:
             fed = feed[variable.name]
             values[variable] = Uploaded(backend, fed.rows, fed.levels)
-        context = Context(backend, training, self._seed, step)
+        context = Context(backend, training, self._seed, step, differentiating=bool(self._targets))
         trail = self.plan.forward(context, values)
         return values, self.plan.backward(context, trail, self._seeds(values)) if self._targets else {}
 

@@ -51,6 +51,7 @@ class Context:
     seed: int = 0
     step: int = 0
     looping: bool = False  # inside a recurrent step, where each weight is used many times
+    differentiating: bool = True  # False if no backward pass will follow, so nothing need be kept for one
 
     def on_host(self, value: LoDTensor) -> Array:
         return value.host if isinstance(value, Uploaded) else self.backend.to_host(value.rows)

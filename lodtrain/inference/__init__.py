@@ -13,6 +13,6 @@ for examples in predictor.batches(predictor.inputs.read(path)):    # or any othe
 
 from lodtrain.inference.formats import WRITERS
 from lodtrain.inference.model import Model, load
-from lodtrain.inference.predictor import Predictor
+from lodtrain.inference.predictor import Predictor, Unanswered
 
-__all__ = ["WRITERS", "Model", "Predictor", "load"]
+__all__ = ["WRITERS", "Model", "Predictor", "Unanswered", "load"]

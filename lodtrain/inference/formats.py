@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, final
 
 from lodtrain.data import Example, with_tags
 from lodtrain.errors import UserError
-from lodtrain.inference.predictor import Predictor
+from lodtrain.inference.predictor import Predictor, Unanswered
 from lodtrain.model.heads.base import Record
 from lodtrain.strict_json import as_json
 
@@ -36,6 +36,7 @@ def _conll(predictor: Predictor) -> Writer:
     return lambda examples, records: "".join(
         with_tags(example, {column: record[name]["tags"] for name, column in columns.items()})
         for example, record in zip(examples, records, strict=True)
+        if not isinstance(record, Unanswered)
     )
 
 
@@ -48,6 +49,7 @@ class _Csv:
         self._spread = {name for name, variable in answers.layers.items() if not variable.lod_level}
         self._spread.update(name for name, head in answers.heads.items() if head.fixed_shape)
         self._header: list[str] = []
+        self._waiting: list[dict[str, Any]] = []  # rows without an answer, until one gives the header
 
     def __call__(self, examples: Sequence[Example], records: Sequence[Record]) -> str:
         text = io.StringIO()
@@ -57,10 +59,14 @@ class _Csv:
             cells = dict(
                 cell for key, value in record.items() for cell in _cells(key, value, key in self._spread)
             )
+            self._waiting.append(cells)
             if not self._header:
+                if isinstance(record, Unanswered):
+                    continue
                 self._header = list(cells)
                 writer.writerow(map(_inert, cells))
-            writer.writerow([_inert(cells.get(name)) for name in self._header])
+            writer.writerows([_inert(row.get(name)) for name in self._header] for row in self._waiting)
+            self._waiting.clear()
         return text.getvalue()
 
 

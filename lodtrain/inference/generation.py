@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import final
+from typing import cast, final
 
 import numpy as np
 
@@ -62,8 +62,8 @@ def generate(
     # Without a state to carry, each step reads all the text again.
     carries = not head.lineage.find("uncarried") and not any(other.lod_level for other in others)
     reader = network.stepping if carries else network
-    scores = reader.heads[head.name].scores
-    forward = Forward(reader.assembly, backend, [scores])
+    writer = cast(LanguageModel, reader.heads[head.name])
+    forward = Forward(reader.assembly, backend, writer.projected)
 
     text, given = _read_prompt(network, head, forward, prompt)
     lines = given.feed[field.name]
@@ -74,7 +74,7 @@ def generate(
         ids = tensor(np.array(pending)[:, None], (Level.from_lengths([len(pending)]),))
         feed = given.feed | {field.name: ids, field.name + NEXT: ids}  # with NEXT, the head shifts nothing
         run = forward(given._replace(feed=feed, examples=np.arange(1)), scope, state)
-        token = sampler(head.drawable(run.host(scores).rows[-1]))
+        token = sampler(head.drawable(writer.scores_at(run, np.array([len(pending) - 1]))[0]))
         if token == BOUNDARY_ID and not stream:
             break
         drawn.append(token)

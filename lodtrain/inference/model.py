@@ -46,7 +46,7 @@ class Model:
         input_format: str | None = None,
         encoding: str | None = None,
     ) -> list[Record]:
-        """A record for each example, in order.
+        """A record for each example, in order. One that does not fit in memory gets an `error` as its answer.
 
         Args:
             examples: Dicts keyed by column, bare texts if the model has one input, or a file's Path.

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import final
+from typing import Any, final
 
 import numpy as np
 
 from lodtrain.backends import Backend
-from lodtrain.data import Batch, Dataset, Example, Inputs, plan_batches
+from lodtrain.data import Batch, Dataset, Example, Inputs
 from lodtrain.data.batch import by_example
 from lodtrain.errors import UserError, Where, log
 from lodtrain.graph import Scope
-from lodtrain.lod import take
+from lodtrain.lod import Indices, take
 from lodtrain.model import Network
+from lodtrain.model.batching import TOO_LARGE, batch_rows, plan_within, within_memory
 from lodtrain.model.forward import Forward, Run
 from lodtrain.model.heads import Record
-from lodtrain.model.scorer import batch_rows
 
 _EXAMPLES_AT_ONCE = 512
+
+
+@final
+class Unanswered(dict[str, Any]):
+    """The record of an example that does not fit in memory. It has an `error` in place of the answers."""
 
 
 @final
@@ -80,25 +85,39 @@ class Predictor:
 
     def __call__(self, examples: Sequence[Example]) -> list[Record]:
         """Each record holds the example's group key and kept columns, then the answers."""
-        answers = [
-            record
-            for batch in self._within_rows(self.inputs.encode(examples))
-            for record in self.answers.records(self.answers.forward(batch, self._scope))
-        ]
-        return [
-            self._copied(example, answer) | answer for example, answer in zip(examples, answers, strict=True)
-        ]
+        records: list[Record] = []
+        for chosen, whole in within_memory(
+            lambda chosen: self.inputs.encode([examples[place] for place in chosen.tolist()]),
+            [np.arange(len(examples))],
+        ):
+            answers = self._answers(whole) if whole else [None]
+            records += map(self._record, (examples[place] for place in chosen.tolist()), answers)
+        return records
 
-    def _within_rows(self, whole: Batch) -> Iterator[Batch]:
+    def _answers(self, whole: Batch) -> list[Record | None]:
         """Long sequences go a few at a time."""
+
+        def answer(part: Indices) -> Sequence[Record | None]:
+            batch = whole
+            if len(part) < len(whole.examples):
+                feed = {name: take(values, part) for name, values in whole.feed.items()}
+                batch = whole._replace(feed=feed, examples=np.arange(len(part)))
+            return self.answers.records(self.answers.forward(batch, self._scope))
+
+        plan = [whole.examples]
         sequences = {name: field for name, field in self._fields.items() if field.lod_level}
-        if all(len(whole.feed[name].rows) <= self._rows for name in sequences):
-            yield whole
-            return
-        dataset = Dataset(sequences, {name: whole.feed[name] for name in sequences}, {})
-        for part in plan_batches(dataset, batch_tokens=self._rows):
-            feed = {name: take(values, part) for name, values in whole.feed.items()}
-            yield whole._replace(feed=feed, examples=np.arange(len(part)))
+        if any(len(whole.feed[name].rows) > self._rows for name in sequences):
+            plan = plan_within(
+                Dataset(sequences, {name: whole.feed[name] for name in sequences}, {}), self._rows
+            )
+        return [record for _, records in within_memory(answer, plan) for record in records or [None]]
+
+    def _record(self, example: Example, answer: Record | None) -> Record:
+        if answer is not None:
+            return self._copied(example, answer) | answer
+        error = {"error": str(UserError(TOO_LARGE, example.where))}
+        log.error(error["error"])
+        return Unanswered(self._copied(example, error) | error)
 
     def _copied(self, example: Example, answer: Record) -> Record:
         cells = {

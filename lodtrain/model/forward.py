@@ -62,8 +62,6 @@ class Forward:
             values, _ = self._runner(feed, scope)
         except ValueError as error:
             raise length_error(error) from error
-        except MemoryError as error:
-            raise self._runner.backend.memory_error(error, "Give shorter examples") from None
         return Run(batch, feed, values, carried_state(self._assembly, values), self._runner.backend, scope)
 
     def _vet(self, feed: Feed, scope: Scope) -> None:

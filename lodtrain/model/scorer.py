@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar, final
 
 import numpy as np
 
 from lodtrain.backends import Backend
-from lodtrain.data import Batch, Dataset, Lanes, plan_batches
-from lodtrain.errors import UserError
+from lodtrain.data import Dataset, Lanes
+from lodtrain.errors import UserError, log
 from lodtrain.graph import Scope
-from lodtrain.model.forward import Forward
+from lodtrain.lod import Indices
+from lodtrain.model.batching import TOO_LARGE, batch_rows, plan_within, within_memory
+from lodtrain.model.forward import Forward, Run
 from lodtrain.model.metrics import Tally, ratio, score
 from lodtrain.model.network import Network
 
@@ -34,12 +36,6 @@ def flat_scores(result: Mapping[str, Any]) -> dict[str, float]:
     return {"loss": float(result["loss"]), **metrics}
 
 
-def batch_rows(network: Network) -> int:
-    """Rows for a batch without gradients: enough to be quick, with at most 8 MB in the widest layer."""
-    widest = max(variable.width for variable in network.program.variables.values())
-    return min(max(2**21 // widest, 256), 2048)
-
-
 @final
 class Scorer:
     def __init__(self, network: Network, backend: Backend, group: ProcessGroup | None = None) -> None:
@@ -53,52 +49,96 @@ class Scorer:
     ) -> dict[str, Any]:
         """{"examples", "loss", "metrics": {head: {name: value}}}, and on request "details": {head: ...}.
 
-        A stream is read in one lane, `batch_size` tokens at a time.
+        A stream is read in one lane, `batch_size` tokens at a time. An example that does not fit in memory
+        is left out of the scores, and named in the log and under "unscored".
         """
         if not len(dataset):
             raise UserError("there are no examples to score")
-        heads = self._network.heads
-        tallies: dict[str, Tally] = {name: {} for name in heads}
-        sums, counts = dict.fromkeys(heads, 0.0), dict.fromkeys(heads, 0)
-        state = None
-        for batch in self._batches(dataset, batch_size):
-            run = self._forward(batch, scope, state)
-            state = run.state
-            for name, head in heads.items():
-                losses = run.host(head.loss).rows
-                sums[name] += float(losses.sum(dtype=np.float64))
-                counts[name] += len(losses) if dataset.stream else head.count(run.feed)
-                _add(tallies[name], head.tally(run))
-        if self._group:
-            (sums, counts, tallies), *others = self._group.gather((sums, counts, tallies))
-            for their_sums, their_counts, their_tallies in others:
-                _add(sums, their_sums)
-                _add(counts, their_counts)
-                for name in heads:
-                    _add(tallies[name], their_tallies[name])
+        heads, rows = self._network.heads, batch_rows(self._network)
+        index, count = (self._group.index, self._group.count) if self._group else (0, 1)
+        if dataset.stream:  # each batch needs the state of the one before, so it cannot be shared
+            own = {} if index else self._count_stream(dataset, scope, batch_size or rows)
+        else:
+            own = self._count_batches(dataset, scope, plan_within(dataset, rows, batch_size)[index::count])
+        batches = own.pop("batches", [])
+        total = self._gathered(own)
+        unscored = self._name_unscored(dataset, sorted(total.get("unscored", ())))
+        tallies = total["tallies"]
+        self._count_again(dataset, scope, batches, tallies)
+        losses = (head.options.weight * ratio(*total["losses"][name]) for name, head in heads.items())
         result = {
-            "examples": len(dataset),
-            "loss": sum(
-                head.options.weight * ratio(sums[name], counts[name]) for name, head in heads.items()
-            ),
+            "examples": len(dataset) - len(unscored),
+            "loss": sum(losses),
             "metrics": {name: score(head.metrics, tallies[name]) for name, head in heads.items()},
         }
         if details:
             result["details"] = {name: head.details(tallies[name]) for name, head in heads.items()}
-        return result
+        return result | ({"unscored": unscored} if unscored else {})
 
-    def _batches(self, dataset: Dataset, size: int | None) -> Iterable[Batch]:
-        rows = batch_rows(self._network)
-        index, count = (self._group.index, self._group.count) if self._group else (0, 1)
-        if dataset.stream:  # each batch needs the state of the one before, so it cannot be shared
-            return () if index else Lanes(dataset, 1, size or rows)
-        plan = plan_batches(dataset, batch_size=size, batch_tokens=None if size else rows)
-        return map(dataset.take, plan[index::count])
+    def _count(self, run: Run, by_row: bool = False) -> Tally:
+        """Each head's tally, and its loss as a sum and a count."""
+        heads, losses = self._network.heads, {}
+        for name, head in heads.items():
+            rows = run.host(head.loss).rows
+            losses[name] = np.array(
+                [rows.sum(dtype=np.float64), len(rows) if by_row else head.count(run.feed)]
+            )
+        return {"losses": losses, "tallies": {name: head.tally(run) for name, head in heads.items()}}
+
+    def _count_stream(self, dataset: Dataset, scope: Scope, tokens: int) -> Tally:
+        total: Tally = {}
+        state = None
+        for batch in Lanes(dataset, 1, tokens):
+            run = self._forward(batch, scope, state)
+            state = run.state
+            _add(total, self._count(run, by_row=True))
+        return total
+
+    def _count_batches(self, dataset: Dataset, scope: Scope, plan: Iterable[Indices]) -> Tally:
+        """With the `batches` that were run, and the examples that stay `unscored`."""
+
+        def count(examples: Indices) -> Tally:
+            return self._count(self._forward(dataset.take(examples), scope)) | {"batches": [examples]}
+
+        total: Tally = {}
+        for examples, counted in within_memory(count, plan):
+            _add(total, counted or {"unscored": examples.tolist()})
+        return total
+
+    def _count_again(
+        self, dataset: Dataset, scope: Scope, batches: Iterable[Indices], tallies: Tally
+    ) -> None:
+        counters: dict[str, Callable[[Run], Tally]] = {}
+        for name, head in self._network.heads.items():
+            if counter := head.second_pass(tallies[name]):
+                counters[name] = counter
+        if counters:
+            total: Tally = {}
+            for examples in batches:
+                run = self._forward(dataset.take(examples), scope)
+                _add(total, {name: counter(run) for name, counter in counters.items()})
+            _add(tallies, self._gathered(total))
+
+    def _gathered(self, own: Tally) -> Tally:
+        total, *others = self._group.gather(own) if self._group else [own]
+        for theirs in others:
+            _add(total, theirs)
+        return total
+
+    def _name_unscored(self, dataset: Dataset, examples: Sequence[int]) -> list[str]:
+        places = [str(dataset.where(example)) or f"example {example + 1}" for example in examples]
+        if len(places) == len(dataset):
+            raise UserError(TOO_LARGE, places[0])
+        for place in places:
+            log.warning(f"{place}: {TOO_LARGE}. It is left out of the scores.")
+        return places
 
 
 def _add(total: Tally, part: Tally) -> None:
     for key, value in part.items():
-        if key in total:
-            total[key] += value
-        else:
+        if key not in total:
             total[key] = value
+        elif type(value) is dict:  # a Counter adds itself
+            _add(total[key], value)
+        else:
+            total[key] += value

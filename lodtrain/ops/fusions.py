@@ -10,8 +10,11 @@ from lodtrain.graph import Node, Variable
 from lodtrain.graph.plan import PASSES
 from lodtrain.ops import checks
 from lodtrain.ops.expand import Broadcast, SequenceExpand
-from lodtrain.ops.linear import Linear
+from lodtrain.ops.linear import Linear, TiedLinear
+from lodtrain.ops.loss import BlockedCrossEntropy, SoftmaxCrossEntropy
 from lodtrain.ops.shape import Concat
+
+_MANY_CLASSES = 1024  # fewer scores a row take no more room than the layers before them
 
 
 def private_producers(nodes: list[Node], kept: Collection[Variable]) -> dict[Variable | None, Node]:
@@ -55,4 +58,21 @@ def fuse_expand_concat_fc(nodes: list[Node], kept: Collection[Variable]) -> list
     return [fused(node) for node in nodes]
 
 
-PASSES.append(fuse_expand_concat_fc)
+def block_wide_softmax(nodes: list[Node], kept: Collection[Variable]) -> list[Node]:
+    """fc -> cross-entropy over many classes becomes one op, whose memory does not grow as rows x classes."""
+    producers = private_producers(nodes, kept)
+
+    def fused(node: Node) -> Node:
+        if not isinstance(node.op, SoftmaxCrossEntropy) or not (fc := producers.get(node.inputs[0])):
+            return node
+        classes = fc.outputs[0].width
+        if classes < _MANY_CLASSES or not isinstance(fc.op, Linear | TiedLinear) or not fc.op.rowwise:
+            return node
+        return node._replace(
+            op=BlockedCrossEntropy(fc.op, node.op, classes), inputs=(node.inputs[1], *fc.inputs)
+        )
+
+    return [fused(node) for node in nodes]
+
+
+PASSES.extend([block_wide_softmax, fuse_expand_concat_fc])

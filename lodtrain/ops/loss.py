@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from lodtrain.graph import Context, Op, Result, Spec, Variable
+from lodtrain.graph import Context, Gradient, Op, Result, Spec, Variable, dense
+from lodtrain.graph.gradient import add
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 
@@ -34,3 +35,65 @@ class SoftmaxCrossEntropy(Op):
             return [backend.compute(backend.cross_entropy_backward, scores.shape, scores, *inputs, d_loss)]
 
         return [tensor(loss, levels)], backward
+
+
+class BlockedCrossEntropy(Op):
+    """`loss` of `projection(weight, bias, *xs)`, a block of rows at a time, so that the scores of a long
+    sequence over a large vocabulary are never held whole. Backward computes each block's scores again.
+    """
+
+    projection: Op
+    loss: SoftmaxCrossEntropy
+    classes: int
+    scores_at_once: int = 2**24
+    reach = "row"
+
+    def infer(self, labels: Variable, weight: Variable, *inputs: Variable | None) -> list[Spec]:
+        (scores,) = self.projection.infer(weight, *inputs)
+        return [Spec((scores.shape[0], 1), scores.dtype, scores.lod_level)]
+
+    def forward(self, context: Context, *inputs: LoDTensor | None) -> Result:
+        backend, (labels, weight, bias, *xs) = context.backend, inputs
+        assert labels and weight
+        levels = checks.shared_levels("cross_entropy", *filter(None, xs), labels)
+        size = max(self.scores_at_once // self.classes, 1)
+        # Training pays for blocks with a second product, so its usual batches stay whole.
+        if len(labels.rows) <= size * (8 if context.training else 1):
+            (loss,), run_back = self._block(context, *inputs)
+            return [loss], run_back
+        spans = [slice(start, start + size) for start in range(0, len(labels.rows), size)]
+
+        def block(span: slice) -> Result:
+            parts = [x and tensor(x.rows[span]) for x in xs]
+            return self._block(context, tensor(labels.rows[span]), weight, bias, *parts)
+
+        def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Gradient | None]:
+            totals: list[Gradient | None] = [None] * 3
+            d_xs = [backend.empty(x.shape, x.rows.dtype) if x else None for x in xs]
+            for span in spans:
+                run_back = block(span)[1]
+                assert run_back
+                for place, part in enumerate(run_back(needs, d_loss[span])):
+                    if part is None or not needs[place]:
+                        continue
+                    part = dense(backend, part)  # or a weight's gradient would hold on to the block
+                    if place < 3:
+                        known = totals[place]
+                        totals[place] = part if known is None else add(backend, known, part)
+                    elif (d_x := d_xs[place - 3]) is not None:
+                        d_x[span] = part
+            return [*totals, *d_xs]
+
+        losses = backend.xp.concatenate([block(span)[0][0].rows for span in spans])
+        return [tensor(losses, levels)], backward
+
+    def _block(self, context: Context, labels: LoDTensor | None, *inputs: LoDTensor | None) -> Result:
+        (scores,), projection_back = self.projection.forward(context, *inputs)
+        assert labels
+        loss, loss_back = self.loss.forward(context, scores, labels)
+
+        def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Gradient | None]:
+            assert projection_back and loss_back
+            return [None, *projection_back(needs[1:], *loss_back((True, False), d_loss))]
+
+        return loss, backward

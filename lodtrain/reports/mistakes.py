@@ -10,14 +10,14 @@ from typing import Any, NamedTuple, final
 import numpy as np
 
 from lodtrain.backends import Backend
-from lodtrain.data import Dataset, Field, plan_batches
+from lodtrain.data import Dataset, Field
 from lodtrain.data.fields.base import leaves
 from lodtrain.graph import Scope
-from lodtrain.lod import LoDTensor, flatten
+from lodtrain.lod import Indices, LoDTensor, flatten
 from lodtrain.model import Network
+from lodtrain.model.batching import batch_rows, plan_within, within_memory
 from lodtrain.model.forward import Forward, Run
-from lodtrain.model.heads.base import Head, MistakeView
-from lodtrain.model.scorer import batch_rows
+from lodtrain.model.heads.base import Head, MistakeView, Record
 
 _SHOWN = 12
 
@@ -67,10 +67,15 @@ def examine(
     fetches = [variable for head in heads for variable in (head.loss, *head.outputs)]
     forward = Forward(network.assembly, backend, fetches)
     found = {head.name: Findings(head.field, views[head.name], len(sample)) for head in heads}
-    for examples in plan_batches(sample, batch_size=batch_size, batch_tokens=batch_rows(network)):
+
+    def answer(examples: Indices) -> tuple[Run, list[list[Record]]]:
         run = forward(sample.take(examples), scope)
-        for head in heads:
-            _add(found[head.name], head, run)
+        return run, [head.records(run, None) for head in heads]
+
+    for _, answered in within_memory(answer, plan_within(sample, batch_rows(network), batch_size)):
+        if answered:  # scoring has named an example that is too large
+            for head, records in zip(heads, answered[1], strict=True):
+                _add(found[head.name], head, answered[0], records)
     for head in heads:
         mistakes = found[head.name].mistakes
         mistakes[:] = [
@@ -80,8 +85,8 @@ def examine(
     return found
 
 
-def _add(findings: Findings, head: Head, run: Run) -> None:
-    records, truths = head.records(run, None), head.field.values(run.batch)
+def _add(findings: Findings, head: Head, run: Run, records: list[Record]) -> None:
+    truths = head.field.values(run.batch)
     for example, record, true, loss in zip(
         run.batch.examples.tolist(), records, truths, _losses(run.host(head.loss)), strict=True
     ):

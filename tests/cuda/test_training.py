@@ -213,10 +213,8 @@ def test_running_out_of_memory_names_what_to_lower(small, emulate, monkeypatch):
     monkeypatch.setattr(Kernels, "take_rows", exhausted)
     with pytest.raises(UserError, match=r"out of memory .*512 bytes.* Lower train\.batch_size"):
         train(small, "again", "device=cuda")
-    with pytest.raises(
-        UserError, match=r"the GPU is out of memory .*shorter examples, or use the device cpu"
-    ):
-        lt.load(small.parent / "run", "cuda").predict(["a"])
+    (record,) = lt.load(small.parent / "run", "cuda").predict(["a"])
+    assert record["error"].startswith("records:1: the device has too little memory")
 
 
 def test_tf32_is_an_option_that_the_cpu_does_not_ignore_silently(small, emulate, caplog):

@@ -7,10 +7,16 @@ import inspect
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from lodtrain.backends import Backend, reference
+from lodtrain.data import Dataset
+from lodtrain.errors import UserError, log
+from lodtrain.model import Scorer
+from lodtrain.model.batching import example_rows
 from lodtrain.training import Trainer
 
 _MOST_STEPS = 30
@@ -37,8 +43,8 @@ def recording(backend: Backend) -> tuple[Backend, dict[str, str]]:
     return watched, used
 
 
-def measure(trainer: Trainer) -> dict[str, Any]:
-    """`memory_bytes` is this process's peak on the host, after the first epoch's largest batch."""
+def measure(trainer: Trainer, held_out: Iterable[Dataset] = ()) -> dict[str, Any]:
+    """`memory_bytes` is this process's peak on the host, after training's and scoring's largest batches."""
     steps = trainer.steps_left_in_epoch
     trainer.rehearse_largest_batch()
     trainer.step()  # untimed, since it allocates
@@ -50,9 +56,22 @@ def measure(trainer: Trainer) -> dict[str, Any]:
     trainer.settle()  # a GPU's steps are only queued
     seconds = time.perf_counter() - start
     rows = int(trainer.dataset.lengths(next(iter(trainer.dataset.fields))).sum())
+    for dataset in held_out:
+        _score_longest(trainer, dataset)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "steps_per_epoch": steps,
         "seconds_per_epoch": seconds * rows / max(trainer.tokens - tokens, 1),
         "memory_bytes": peak if sys.platform == "darwin" else 1024 * peak,
     }
+
+
+@np.errstate(all="ignore")
+def _score_longest(trainer: Trainer, dataset: Dataset) -> None:
+    """`max_length` does not apply to it, so it may be far longer than any example of train."""
+    if not dataset.stream:
+        longest = dataset.select(np.array([example_rows(dataset).argmax()]))
+        try:
+            Scorer(trainer.network, trainer.backend)(longest, trainer.scope)
+        except UserError as error:  # such as too little memory, which would not stop training
+            log.warning(str(error))

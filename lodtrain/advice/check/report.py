@@ -31,7 +31,7 @@ def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
     named = {"train": trainer.dataset, "valid": splits.valid, "test": splits.test}
     datasets = {name: dataset for name, dataset in named.items() if dataset is not None}
     try:
-        estimate = measure(trainer)
+        estimate = measure(trainer, [dataset for name, dataset in datasets.items() if name != "train"])
     except NotFinite as error:
         raise UserError(f"training would diverge at once: {error}. Lower train.optimizer.lr", path) from None
     return {

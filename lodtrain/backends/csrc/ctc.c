@@ -3,7 +3,8 @@
  *
  * A row of alpha holds the log of each state's summed paths, lowered so that its largest is 0. Rows have a
  * margin on their left, so the states one and two before a vector of states are plain loads.
- * Backward, each state's probability flows to the three that led to it, which needs no second table. */
+ * Backward, each state's probability flows to the three that led to it, which needs no second table.
+ * Without a gradient, two rows of alpha take turns. */
 static const float UNREACHED = -FLT_MAX / 4; /* finite, so that differences of it are no NaN */
 
 typedef struct {
@@ -56,9 +57,10 @@ static void ctc_sequence(const void *job, Index sequence, float *scratch) {
         alpha[state - CTC_MARGIN] = state == CTC_MARGIN ? 0 : UNREACHED;
     }
     double log_probability = 0;
-    for (Index row = first; row < first + length; row++, alpha += width) {
+    Index stride = width;
+    for (Index row = first; row < first + length; row++) {
         const float *logits = row_of(it->logits, row);
-        float *next = alpha + width, log_sum = it->log_sums.data[row];
+        float *next = alpha + stride, log_sum = it->log_sums.data[row];
         next[-2] = next[-1] = UNREACHED;
         for (Index state = 0; state < states; state++)
             next[state] = logits[state % 2 ? labels[state / 2] : it->blank] - log_sum;
@@ -68,6 +70,8 @@ static void ctc_sequence(const void *job, Index sequence, float *scratch) {
             *(LooseVec *)(next + at) = padded(at_least(splat(UNREACHED), logs), left, UNREACHED);
         }
         log_probability += lower_to_zero(next, states);
+        alpha = next;
+        if (!it->d_logits.data) stride = -stride;
     }
     float in_blank = alpha[states - 1], in_label = alpha[states - 2];
     it->out.data[sequence] =
@@ -105,10 +109,11 @@ ENTRY(ctc_loss, 8) {
     job.out = vector(args[7], job.frames.count, WRITE);
     Index floats = 0, work = 0;
     for (Index sequence = 0; !PyErr_Occurred() && sequence < job.frames.count; sequence++) {
-        Index rows = CTC_SCRATCH_ROWS + 1 + length_in(job.frames, sequence);
-        Index own = rows * ctc_width(length_in(job.label_level, sequence));
-        floats = MAX(floats, own);
-        work += 8 * own; /* a state costs about as much as touching so many floats */
+        Index frames = length_in(job.frames, sequence);
+        Index width = ctc_width(length_in(job.label_level, sequence));
+        floats = MAX(floats, (CTC_SCRATCH_ROWS + 1 + (job.d_logits.data ? frames : 1)) * width);
+        /* A state costs about as much as touching 8 floats. */
+        work += 8 * (CTC_SCRATCH_ROWS + 1 + frames) * width;
     }
     return finish_sequences(ctc_sequence, &job, job.frames.count, floats, work);
 }

@@ -34,12 +34,13 @@ class CtcKernels:
             # A state is entered from itself, the one before, or over a blank between unlike labels.
             may_jump = states != np.r_[blank, blank, states][:-2]
             alpha, sources = np.r_[0, np.full(len(states) - 1, -np.inf)], []
-            for row in [*logs[:, states], 0]:  # one more step gathers both endings in the last state
+            for row in [*logs, np.zeros(logits.shape[1])]:  # one more step gathers both endings
                 before = np.r_[-np.inf, -np.inf, alpha]
                 entries = np.stack([alpha, before[1:-1], np.where(may_jump, before[:-2], -np.inf)])
                 total, shares = log_sum_and_shares(entries)
-                alpha = total + row
-                sources.append(shares)
+                alpha = total + row[states]
+                if d_logits is not None:
+                    sources.append(shares)
             out[sequence] = 0 - alpha[-1]
             if d_logits is None:
                 continue

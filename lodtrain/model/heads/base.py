@@ -171,6 +171,10 @@ class Head(ABC):
     def tally(self, run: Run) -> Tally:
         """Count a batch, for `metrics`. The truth is in `run.batch.feed`, and `loss` is in the Run too."""
 
+    def second_pass(self, tally: Tally) -> Callable[[Run], Tally] | None:
+        """How to count each batch again, for a metric that needs the whole split's `tally` first."""
+        return None
+
     def details(self, tally: Tally) -> Record:
         """Shown beside the metrics: `baselines` as {name: metrics}, `classes`, `confusions`."""
         return {}

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal, final
 
 import numpy as np
 
 from lodtrain import layers
-from lodtrain.data import Batch, Dataset
+from lodtrain.data import Batch, Dataset, plan_batches
 from lodtrain.data.batch import by_example
+from lodtrain.data.blocks import BLOCK
 from lodtrain.data.fields import Label, Labels, Tags
 from lodtrain.errors import suggest
 from lodtrain.layers.declare import apply
@@ -27,7 +29,13 @@ from lodtrain.model.heads.base import (
 )
 from lodtrain.model.metrics import Metric, Tally, score
 from lodtrain.model.metrics.class_metrics import ClassScorer, class_statistics
-from lodtrain.model.metrics.label_sets import LABEL_SET_METRICS, label_matches, tally_sets
+from lodtrain.model.metrics.label_sets import (
+    LABEL_SET_METRICS,
+    TrueScores,
+    label_matches,
+    tally_positives,
+    tally_sets,
+)
 from lodtrain.model.metrics.ranking import auc, mean_auc, ranked, sigmoid, softmax
 from lodtrain.ops.loss import SoftmaxCrossEntropy
 from lodtrain.ops.pointwise_loss import PointwiseLoss
@@ -154,17 +162,17 @@ class SingleLabel(_Classifier):
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         scores = run.host(self.scores)
-        probabilities = softmax(scores.rows)
         names = self.field.names(scores.rows.argmax(axis=1))
         if scores.levels:
             records = [{"tags": tags} for tags in by_example(names, scores)]
         else:
-            chances = probabilities.max(axis=1).tolist()
+            chances = softmax(scores.rows).max(axis=1).tolist()
             records = [
                 {"label": name, "probability": chance} for name, chance in zip(names, chances, strict=True)
             ]
         if top_k:
-            tops = by_example(self._top(probabilities, top_k, "tag" if scores.levels else "label"), scores)
+            key = "tag" if scores.levels else "label"
+            tops = by_example(self._top(softmax(scores.rows), top_k, key), scores)
             records = [record | {"top_k": top} for record, top in zip(records, tops, strict=True)]
         return records
 
@@ -190,8 +198,9 @@ class MultiLabel(_Classifier):
         self._weigh_loss(context)
 
     def fit(self, train: Dataset) -> Record:
-        sets = train[self.field.name].rows
-        return {"rows": len(sets), "counts": np.count_nonzero(sets, axis=0).tolist()}
+        plan = plan_batches(train, batch_size=min(BLOCK // len(self.classes) + 1, 1024))
+        counts = sum(np.count_nonzero(train.take(part).feed[self.field.name].rows, axis=0) for part in plan)
+        return {"rows": len(train), "counts": np.asarray(counts).tolist()}
 
     def _balanced(self, counts: Array) -> Array:
         return np.asarray(np.maximum(self.statistics["rows"] - counts, 1) / np.maximum(counts, 1))
@@ -202,25 +211,31 @@ class MultiLabel(_Classifier):
             weights = np.where(feed[self.field.name].rows, self._class_weights(), 1)
             feed[self._weights_name] = tensor(weights.astype(np.float32))
 
-    def _probabilities(self, run: Run) -> Array:
-        return sigmoid(run.host(self.scores).rows)
+    def _scores_and_truth(self, run: Run) -> tuple[Array, Array]:
+        return run.host(self.scores).rows, run.batch.feed[self.field.name].rows > 0
 
     def tally(self, run: Run) -> Tally:
-        true, missed = run.batch.feed[self.field.name].rows > 0, run.batch.missed[self.field.name]
-        return tally_sets(self._probabilities(run), self.options.threshold, true, missed)
-
-    def details(self, tally: Tally) -> Record:
-        baselines = {}
+        scores, true = self._scores_and_truth(run)
+        missed = run.batch.missed[self.field.name]
+        tally = tally_sets(sigmoid(scores) > self.options.threshold, true, missed)
         if self.statistics:
             counts = np.array(self.statistics["counts"])
             common = (2 * counts > self.statistics["rows"]) | (np.arange(len(counts)) == counts.argmax())
-            true, missed = np.concatenate(tally["true"]), np.concatenate(tally["missed"])
-            guessed = tally_sets(np.broadcast_to(common, true.shape), self.options.threshold, true, missed)
-            baselines["commonest labels"] = score(self.metrics, guessed)
+            tally["baseline"] = tally_sets(np.broadcast_to(common, true.shape), true, missed)
+        return tally | tally_positives(scores, true)
+
+    def second_pass(self, tally: Tally) -> Callable[[Run], Tally] | None:
+        if "held" in tally:
+            return None
+        positives = TrueScores(tally)
+        return lambda run: {"lost": positives.lost(*self._scores_and_truth(run))}
+
+    def details(self, tally: Tally) -> Record:
+        baselines = {"commonest labels": score(self.metrics, tally["baseline"])} if self.statistics else {}
         return {"baselines": baselines, "classes": label_matches(tally, self.classes).classes()}
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
-        probabilities = self._probabilities(run)
+        probabilities = sigmoid(run.host(self.scores).rows)
         counts = (probabilities > self.options.threshold).sum(axis=1).tolist()
         tops = self._top(probabilities, max([*counts, top_k or 0]), "label")
         return [

@@ -11,10 +11,10 @@ import numpy as np
 from lodtrain.data import BOUNDARY_ID, NEXT, UNKNOWN_ID, Batch, Dataset
 from lodtrain.data.blocks import count_ids
 from lodtrain.data.fields.tokens import Tokens, TokensField
-from lodtrain.graph import Variable
+from lodtrain.graph import Context, Variable
 from lodtrain.layers.declare import apply
 from lodtrain.layers.parameters import Parameters
-from lodtrain.lod import Array
+from lodtrain.lod import Array, Indices, tensor
 from lodtrain.model.build.assembly import Feed
 from lodtrain.model.build.block import LayerContext
 from lodtrain.model.forward import Run
@@ -92,6 +92,7 @@ class LanguageModel(Head):
                 message = f"{other!r} reads the column of {name!r}, and so shows the tokens to predict"
                 raise options.error(f"{message}. Remove it from the inputs", "input")
         self.scores = self._tied(context) if options.tie_weights else self.project(len(self.field.vocabulary))
+        self._projection = context.assembly.program.nodes[-1]
         self.loss = apply(
             SoftmaxCrossEntropy(), self.scores, context.assembly.fed(name + NEXT, 1, "int64", 1)
         )
@@ -131,7 +132,22 @@ class LanguageModel(Head):
 
     @property
     def outputs(self) -> list[Variable]:
-        return [self.scores, self.loss]
+        """Not the scores: unless they are fetched, a long sequence's are computed a block at a time."""
+        return [self.loss, *self.projected]
+
+    @property
+    def projected(self) -> list[Variable]:
+        """What `scores_at` reads from a Run."""
+        return [variable for variable in self._projection.inputs if variable]
+
+    def scores_at(self, run: Run, rows: Indices) -> Array:
+        """The scores of only some rows, on the host."""
+        backend = run.backend
+        chosen = tensor(run.values[self.input].rows[backend.to_device(rows)])
+        values = run.values | {self.input: chosen}
+        inputs = [variable and values[variable] for variable in self._projection.inputs]
+        (scores,), _ = self._projection.op.forward(Context(backend), *inputs)
+        return backend.to_host(scores.rows)
 
     def fit(self, train: Dataset) -> list[int]:
         counts = count_ids(train[self.field.name].rows, len(self.field.vocabulary))
@@ -165,11 +181,11 @@ class LanguageModel(Head):
             records.append(
                 {"log_probability": -loss, "tokens": count, "perplexity": _perplexity(loss, count)}
             )
-            if top_k:
-                chances = softmax(run.host(self.scores).rows[span.stop - 1])
-                records[-1]["top_k"] = [
-                    {"token": self.field.vocabulary[id_], "probability": float(chances[id_])}
-                    for id_ in ranked(chances, top_k)
+        if top_k:
+            chances = softmax(self.scores_at(run, losses.levels[0].offsets[1:] - 1))
+            for record, row, best in zip(records, chances, ranked(chances, top_k), strict=True):
+                record["top_k"] = [
+                    {"token": self.field.vocabulary[id_], "probability": float(row[id_])} for id_ in best
                 ]
         return records
 

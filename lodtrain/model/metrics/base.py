@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, TypeAlias
 
-# What a head counts in a batch. Batches are added up with +=, key by key: numbers, arrays, Counters, lists.
+# What a head counts in a batch. Batches are added up with +=, key by key: numbers, arrays, Counters, lists,
+# and further tallies.
 Tally: TypeAlias = dict[str, Any]
 
 

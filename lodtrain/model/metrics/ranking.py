@@ -8,6 +8,8 @@ import numpy as np
 
 from lodtrain.lod import Array
 
+_SORTED_SHARE = 200  # to take more than one column in so many, sorting them all is as quick
+
 
 def softmax(scores: Array) -> Array:
     """Along the last axis, in float64."""
@@ -24,7 +26,15 @@ def sigmoid(scores: Array) -> Array:
 
 def ranked(scores: Array, count: int) -> Array:
     """Each row's `count` best columns, best first. Ties go to the first."""
-    return np.argsort(-scores, axis=-1, kind="stable")[..., :count]
+    width = scores.shape[-1]
+    if not 0 < count < width / _SORTED_SHARE or np.isnan(scores).any():
+        return np.argsort(-scores, axis=-1, kind="stable")[..., :count]
+    # A few of a large vocabulary: sort only those that reach the row's count-th best score.
+    table = scores.reshape(-1, width)
+    rows, columns = np.nonzero(table >= np.partition(table, -count)[:, -count, None])
+    columns = columns[np.lexsort((-table[rows, columns], rows))]
+    best: Array = columns[rows.searchsorted(np.arange(len(table)))[:, None] + np.arange(count)]
+    return best.reshape(*scores.shape[:-1], count)
 
 
 def auc(scores: Array, positive: Array) -> float | None:

@@ -64,7 +64,9 @@ def run_loop(
             running.update({variable: _prefix(arranged[variable], size) for variable in statics})
         values = running | {variable: tensor(arranged[variable].rows[span]) for variable in rowwise}
         values |= {memory: tensor(state[:size]) for memory, state in zip(step.memories, current, strict=True)}
-        trails.append(step.plan.forward(context, values))
+        trail = step.plan.forward(context, values)
+        if context.differentiating:  # with attention, each step's trail is as long as the source
+            trails.append(trail)
         out[stepwise[span]] = values[step.output].rows
         current = [values[variable].rows for variable in step.nexts]
         for last, state in zip(lasts, current, strict=True):

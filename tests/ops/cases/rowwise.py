@@ -7,7 +7,7 @@ from lodtrain.graph import current_program
 from lodtrain.layers.declare import apply
 from lodtrain.ops.elementwise import FullLike
 from lodtrain.ops.linear import Linear, TiedLinear
-from lodtrain.ops.loss import SoftmaxCrossEntropy
+from lodtrain.ops.loss import BlockedCrossEntropy, SoftmaxCrossEntropy
 from lodtrain.ops.shape import Identity
 from tests.ops.case import Floats, Ids, case
 from tests.ops.oracles import ACTIVATIONS, log_softmax
@@ -107,3 +107,26 @@ for share in (0.0, 0.1):
         Floats(19, scale=4),
         Ids(23, 1, low=-3),
     )
+
+for name, scores_at_once in (("whole", 10**6), ("a row at a time", 21), ("three rows at a time", 63)):
+    case(
+        f"blocked cross-entropy, {name}",
+        lambda x, labels, weight, bias, size=scores_at_once: apply(
+            BlockedCrossEntropy(Linear(), SoftmaxCrossEntropy(0.1), 21, size), labels, weight, bias, None, x
+        ),
+        lambda x, labels, weight, bias: _cross_entropy(x @ weight + bias, labels, 0.1),
+        Floats(5),
+        Ids(23, 1),
+        Floats(5, 21, depth=0, axis=None),
+        Floats(21, depth=0, axis=None),
+    )
+case(
+    "blocked cross-entropy, tied",
+    lambda x, labels, table: apply(
+        BlockedCrossEntropy(TiedLinear(), SoftmaxCrossEntropy(), 21, 21), labels, table, None, x
+    ),
+    lambda x, labels, table: _cross_entropy(x @ table.T, labels, 0),
+    Floats(5),
+    Ids(21, 1),
+    Floats(21, 5, depth=0, axis=None),
+)

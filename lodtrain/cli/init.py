@@ -10,19 +10,36 @@ import click
 
 from lodtrain.errors import log
 
+# Spelt out, since --help should not wait for NumPy to load.
+_TASKS = ("classify", "regress", "tag", "forecast", "next", "transcribe", "language")
+
 
 @click.command()
 @click.argument("data")
 @click.option("--target", metavar="COLUMN", help="The column to predict. Default: guessed.")
+@click.option("--task", type=click.Choice(_TASKS), help="What to learn. Default: guessed.")
+@click.option("--id", "ids", metavar="COLUMN", multiple=True, help="Rows that agree in it form a sequence.")
+@click.option("--time", metavar="COLUMN", help="The dates or numbers that order a sequence's rows.")
+@click.option("--horizon", metavar="N", type=click.IntRange(min=1), help="The rows to forecast. Default: 1.")
 @click.option("--output", metavar="FILE", help="The config to write. Default: DATA's name, with .yaml.")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
-def init(data: str, target: str | None, output: str | None, overwrite: bool) -> None:
+def init(
+    data: str,
+    target: str | None,
+    task: str | None,
+    ids: tuple[str, ...],
+    time: str | None,
+    horizon: int | None,
+    output: str | None,
+    overwrite: bool,
+) -> None:
     """Write a config for a data file, glob, folder or archive."""
+    from lodtrain.advice.init import Flags
     from lodtrain.advice.init import init as write_config
 
     stem = re.sub(r"[^\w.-]+", "", Path(data.removesuffix(".gz")).stem).strip("._-") or "config"
     path = Path(output or f"{stem}.yaml")
-    print(write_config(data, path, target, overwrite), end="", flush=True)
+    print(write_config(data, path, Flags(target, task, ids, time, horizon), overwrite), end="", flush=True)
     log.info(
         f"Wrote {path}; its comments say what was guessed. Next: lodtrain train {shlex.quote(str(path))}"
     )

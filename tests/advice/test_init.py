@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 
 import lodtrain as lt
-from lodtrain.advice.init import init
 from lodtrain.cli import main
 from lodtrain.data import load_splits
 from lodtrain.errors import UserError
-from lodtrain.training import Trainer, load_config
+from lodtrain.training import Trainer
 
 MOODS = [(f"the film {n} was {('dull', 'fine')[n % 2]}", ("neg", "pos")[n % 2]) for n in range(40)]
 
@@ -23,28 +22,13 @@ def numbered(form, count=40):
 
 
 REVIEWS = "review,mood\n" + lines("{},{}")
-CONLL = numbered(lambda n: f"The DT B-NP\ncat{n} NN I-NP\n# SYM O\n")
+CONLL = numbered(lambda n: f"The DT B-NP\ncat{n} NN {'BI'[n % 2]}-NP\n# SYM O\n")
 CONLLU = numbered(lambda n: f"# text\n1\tw{n}\t_\tNOUN" + "\t_" * 6 + "\n2\tran\t_\tVERB" + "\t_" * 6 + "\n")
 EVENTS = "userId,time,event,amount,plan,churned\n" + numbered(
     lambda n: f"u{n % 20},2024-01-{n // 20 + 1:02},{'abc'[n % 3]},{n * 1.5},{'xy'[n % 20 < 8]},{n % 2}", 80
 )
 TEXT = {"review": "tokens", "letters": "tokens"}
 CLASSES = {"text": "tokens", "letters": "tokens", "label": "label"}
-
-
-@pytest.fixture
-def start(tmp_path, monkeypatch):
-    """Writes files, runs init on `data` or the first of them, and loads the result."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(files, data=None, target=None):
-        for name, content in files.items():
-            Path(name).parent.mkdir(parents=True, exist_ok=True)
-            Path(name).write_bytes(content.encode())
-        init(data or next(iter(files)), Path("c.yaml"), target, overwrite=True)
-        return load_config("c.yaml", ["device=cpu"])
-
-    return run
 
 
 def types(config):
@@ -154,14 +138,14 @@ def test_the_config_learns_as_it_stands(start):
     start({"a.csv": REVIEWS})
     lt.train("c.yaml", ["train.epochs=12", "device=cpu"], "run")
     answers = lt.load("run").predict(["the film was fine", "the film was dull"])
-    assert [it["out"]["label"] for it in answers] == ["pos", "neg"]
+    assert [answer["out"]["label"] for answer in answers] == ["pos", "neg"]
 
 
 def test_a_log_is_grouped_and_ordered(start):
     config = start({"a.csv": EVENTS})
     assert (config.data.group_by, config.data.order_by) == ("userId", "time")
     assert config.model["out"].target == "churned"
-    assert types(start({"a.csv": EVENTS}, target="Event"))["event"] == "tags"
+    assert types(start({"a.csv": EVENTS}, target="Event", task="tag"))["event"] == "tags"
 
 
 @pytest.mark.parametrize(
@@ -191,8 +175,8 @@ def test_odd_tables_lose_no_row(start, text):
 )
 def test_valid_and_test_are_found_by_name(start, tmp_path, names, data):
     options = start(dict.fromkeys(names, REVIEWS), data).data
-    assert [options.root / it for it in (options.train, options.valid, options.test)] == [
-        tmp_path / it for it in names
+    assert [options.root / path for path in (options.train, options.valid, options.test)] == [
+        tmp_path / name for name in names
     ]
 
 

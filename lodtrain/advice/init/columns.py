@@ -1,157 +1,333 @@
-"""What a column seems to hold."""
+"""What one column holds."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections import Counter
+from contextlib import suppress
+from enum import StrEnum
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, final, get_args
+from typing import Any, final
 
 import numpy as np
 
-from lodtrain.data.cells import as_text, split_series, words, written_list
-from lodtrain.data.example import Column, folded
-from lodtrain.data.numbers import Mark, NumberReader
+from lodtrain.data.cells import as_text, normalized, split_series, words, written_list, written_symbols
+from lodtrain.data.example import Column, Steps, folded
+from lodtrain.data.numbers import NumberReader
 from lodtrain.data.readers.header_rows import TARGET_NAME, TEXT_NAMES
-from lodtrain.lod import Array
+from lodtrain.data.readers.text import FASTTEXT_PREFIX
+from lodtrain.lod import Array, Indices
 
-Kind: TypeAlias = Literal["useless", "id", "time", "number", "series", "label", "labels", "word", "text"]
-
-_ID_NAME = re.compile(r"(.*_)?(id|uuid|guid|idx|index|key|url)|unnamed.*")
-_TIME_NAME = re.compile(r"(.*_)?(t|ts|time|timestamp|date|datetime|step|day)|.*_at")
-_DATE = re.compile(
-    r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}-\d\d|\d\d?[- ][a-z]{3,9}[- ]\d{2,4}|[a-z]{3,9} \d\d?, \d{4})"
-    r"([ T,]+\d\d?:[\d:.+Z-]+( ?[ap]m)?( [a-z]{2,5})?( ?[-+][\d:]+)?)?",
-    re.I,
+_ID_NAME = re.compile(r"(.*_)?(id|uuid|guid|idx|index|key|url|hash)|unnamed.*|row_?(names?|no|num(ber)?)?|#")
+_CLASS_NAME = re.compile(r"(.*_)?(label|class|category|intent|topic)(_?(id|idx|index))?")
+_TIME_NAME = re.compile(r"t|ts|ds|time|timestamp|date|datetime|step|.*_(at|timestamp|date)")
+_CALENDAR_NAME = re.compile(
+    r"(.*_)?(year|yr|quarter|month|mnth|week|weekday|day|hour|hr|minute|period|cycle)(_(no|num|number))?"
 )
+_CLOCK = r"\d\d?:\d\d[\d:.,]*( ?[ap]m)?( ?[a-z/_]+)?( ?[-+][\d:]+)?"
+_DAY = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}[-/]\d\d?|\d\d?/\d{4}|"
+    r"(\d\d?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[- ](\d\d?,? )?\d{2,4}"
+)
+_DATE = re.compile(rf"([a-z]+,? )?({_DAY})([ T,]+{_CLOCK})?|{_CLOCK}", re.I)
 _LISTS = (list, np.ndarray)
 
+NEARLY_ALL = 0.95  # leaves room for mistakes, whose lines are named when the data is read for real
+_MOST_CODES = 20  # more whole numbers than this are more likely amounts than classes
+_MOST_CLASSES = 100
+_MOST_TAGS = 1000
+_ROWS_TO_TELL = 1000
 
-def _numbers(cells: list[Any]) -> Array | None:
-    """NaN where one is missing. A few may be unreadable, so that reading for real names their lines."""
-    for mark in get_args(Mark):
-        reader, values, spare = NumberReader(mark), [], len(cells) // 20
-        for cell in cells:
-            try:
-                values.append(reader.read(cell))
-            except ValueError:
-                if (spare := spare - 1) < 0:
-                    break
-                values.append(0.0)
-        else:
-            return np.array(values, np.float64)
-    return None
+
+class Kind(StrEnum):
+    """Each value completes "it holds"."""
+
+    CONSTANT = "one value or none"
+    NESTED = "nested records"
+    ID = "ids"
+    TIME = "times"
+    NUMBER = "numbers"
+    SERIES = "series"
+    LABEL = "classes"
+    LABELS = "sets of classes"
+    WORD = "single words"
+    TEXT = "text"
 
 
 @final
 class Profile:
-    """One column of a sample."""
+    """One column of a sample. `stated` is its kind, if the file's format says."""
 
-    def __init__(self, column: Column, cells: list[Any]) -> None:
+    def __init__(self, column: Column, cells: list[Any], stated: Kind | None = None) -> None:
         self.column = column
-        self.cells = cells
+        self.cells = _with_lists(cells)
+        self.stated = stated
         self.name = folded(re.sub("(?<=[a-z])(?=[A-Z])", "_", column)) if isinstance(column, str) else ""
+
+    def __str__(self) -> str:
+        return repr(self.column) if self.name else f"column {self.column}"
+
+    @cached_property
+    def is_named_target(self) -> bool:
+        return bool(TARGET_NAME.fullmatch(self.name)) or self.is_named_class or self.name == "upos"
+
+    @property
+    def is_named_class(self) -> bool:
+        return bool(_CLASS_NAME.fullmatch(self.name))
+
+    @property
+    def is_named_id(self) -> bool:
+        return bool(_ID_NAME.fullmatch(self.name)) and not self.is_named_class
+
+    @property
+    def is_named_calendar(self) -> bool:
+        return bool(_CALENDAR_NAME.fullmatch(self.name))
 
     @cached_property
     def texts(self) -> list[str]:
-        return [_text(it) for it in self.cells]
+        if set(map(type, self.cells)) != {str}:
+            return list(map(_text, self.cells))
+        cleaned = {cell: _text(cell) for cell in set(self.cells)}  # most columns repeat a few values
+        return list(map(cleaned.__getitem__, self.cells))
 
     @cached_property
     def values(self) -> Counter[str]:
         return Counter(filter(None, self.texts))
 
     @cached_property
+    def codes(self) -> Indices:
+        """A number for each row's value, and -1 where it has none."""
+        numbered = {value: code for code, value in enumerate(self.values)}
+        return np.array([numbered.get(text, -1) for text in self.texts], np.int64)
+
+    @cached_property
     def lengths(self) -> Array:
-        return np.array([len(it if isinstance(it, _LISTS) else words(_text(it))) for it in self.cells])
+        pairs = zip(self.cells, self.texts, strict=True)
+        return np.array([len(cell if isinstance(cell, _LISTS) else words(text)) for cell, text in pairs])
 
     @cached_property
     def vocabulary(self) -> Counter[str]:
-        return Counter(word for it in self.texts for word in words(it))
+        return Counter(word for text in self.texts for word in words(text))
 
     @cached_property
     def characters(self) -> int:
         return sum(map(len, self.texts))
 
     @cached_property
+    def steps(self) -> Profile:
+        """The tokens of all cells, a row each."""
+        pairs = zip(self.cells, self.texts, strict=True)
+        tokens = [
+            token for cell, text in pairs for token in (cell if isinstance(cell, list) else words(text))
+        ]
+        return Profile(self.column, tokens)
+
+    @cached_property
     def numbers(self) -> Array | None:
+        """A number for each row, or NaN, if that is what the cells hold."""
+        if isinstance(self.cells[0], _LISTS) or (numbers := _read_numbers(self.values)) is None:
+            return None
+        by_row: Array = np.append(numbers, np.nan)[self.codes]
+        return by_row
+
+    @cached_property
+    def all_numbers(self) -> Array | None:
         """Every value, if the cells are numbers or series of them."""
         if isinstance(self.cells[0], np.ndarray):
-            return np.concatenate([np.ravel(it) for it in self.cells])
-        single = None if isinstance(self.cells[0], list) else _numbers(self.cells)
-        if single is not None:
-            return single
-        if not re.match(r"[-+\[\s]*[\d.]", next(iter(self.values), "")):
-            return None
-        return _numbers([value for cell in self.cells for value in _steps(cell)])
+            return np.concatenate([np.ravel(cell) for cell in self.cells])
+        if self.numbers is not None or not re.match(r"[-+\[\s]*[\d.]", next(iter(self.values), "")):
+            return self.numbers
+        counts = Counter(_text(value) for cell in self.cells for value in _series_values(cell))
+        numbers = _read_numbers(counts)
+        return None if numbers is None else numbers.repeat(list(counts.values()))
 
-    @property
+    @cached_property
     def has_gaps(self) -> bool:
-        return "" in self.texts if self.numbers is None else bool(np.isnan(self.numbers).any())
+        return "" in self.texts if self.all_numbers is None else bool(np.isnan(self.all_numbers).any())
+
+    @cached_property
+    def is_mostly_empty(self) -> bool:
+        return self.kind not in (Kind.SERIES, Kind.NESTED) and self.values.total() < len(self.cells) / 2
 
     @property
     def is_skewed(self) -> bool:
-        sizes = np.abs(self.numbers[np.isfinite(self.numbers)]) if self.numbers is not None else np.zeros(1)
+        numbers = np.zeros(1) if self.all_numbers is None else self.all_numbers
+        sizes = np.abs(numbers[np.isfinite(numbers)])
         return bool(sizes.max(initial=0) > 100 and sizes.max() > 100 * np.median(sizes))
 
+    @cached_property
+    def is_whole(self) -> bool:
+        return self.all_numbers is not None and not np.nansum(self.all_numbers % 1)
+
     @property
-    def is_few_whole_numbers(self) -> bool:
-        is_whole = self.numbers is not None and bool((self.numbers % 1 == 0).all())
-        return is_whole and len(self.values) <= max(2, min(len(self.cells) // 4, 20 if self.name else 100))
+    def repeats(self) -> bool:
+        """Whether a value occurs twice on average."""
+        return 0 < len(self.values) <= self.values.total() / 2
+
+    @cached_property
+    def has_class_codes(self) -> bool:
+        """Whether its numbers look like the codes of classes: few, whole, and with no unit."""
+        if self.numbers is None or not self.is_whole or self.stated:
+            return False
+        if self.is_named_class:
+            return self.repeats or len(self.values) == 2
+        most = min(len(self.cells) // 4, _MOST_CODES if self.name else _MOST_CLASSES)
+        return len(self.values) <= max(2, most) and not any(map(_has_unit, self.values))
+
+    @property
+    def marks_spans(self) -> bool:
+        return any(re.match("[BI]-", tag) for tag in self.vocabulary)
+
+    @property
+    def is_token_column(self) -> bool:
+        """Whether it is a column of a file that has a token a line."""
+        return isinstance(self.cells[0], Steps)
 
     def could_tag(self, other: Profile) -> bool:
         """Whether it has a class for each of the other's tokens or steps."""
+        if other is self or self.is_token_column:
+            return other is not self
         return (
-            other is not self
-            and other.kind in ("text", "series")
+            other.kind in (Kind.TEXT, Kind.SERIES)
             and self.lengths.mean() > 1.5
             and np.mean(self.lengths == other.lengths) > 0.9
-            and len(self.vocabulary) < min(1000, len(other.vocabulary))
+            and len(self.vocabulary) < min(_MOST_TAGS, len(other.vocabulary))
+            and (self.all_numbers is None or self.is_whole)
         )
 
     @cached_property
     def kind(self) -> Kind:
         if isinstance(self.cells[0], np.ndarray):
-            return "series"
-        count, distinct = sum(self.values.values()), len(self.values)
-        if not distinct or (distinct == 1 < count) or any(isinstance(it, dict) for it in self.cells):
-            return "useless"
-        if _ID_NAME.fullmatch(self.name) and not self.name.startswith(("label", "class")):
-            return "id"
-        is_single = self.numbers is not None and len(self.numbers) == len(self.cells)
-        if all(map(_DATE.fullmatch, self.values)) or (is_single and _TIME_NAME.fullmatch(self.name)):
-            return "time"
-        if self.numbers is not None:
-            counts_rows = is_single and count > 2 and bool((np.diff(self.numbers) == 1).all())
-            return "id" if counts_rows else "number" if is_single else "series"
-        is_named_target = bool(TARGET_NAME.fullmatch(self.name))
-        if self._is_sets(is_named_target):
-            return "labels"
-        is_few = distinct <= min(count / 10, 100) and self.name not in TEXT_NAMES
-        is_short = self.lengths.mean() <= (8 if is_few else 3) and not isinstance(self.cells[0], list)
-        if is_short and (distinct <= count / 2 or (is_named_target and self.lengths.max() == 1)):
-            return "label"
-        if self.lengths.mean() >= 1.2:
-            return "text"
-        return "id" if all(re.search(r"\d", it) for it in self.values) else "word"
+            return Kind.SERIES
+        if any(map(_is_nested, self.cells[:_ROWS_TO_TELL])) and self.all_numbers is None:
+            return Kind.NESTED
+        if self.is_token_column:
+            return Kind.TEXT if len(self.vocabulary) > 1 else Kind.CONSTANT
+        if not self.values or len(self.values) == 1 < self.values.total():
+            return Kind.CONSTANT
+        if self.stated:
+            return Kind.LABELS if self.separator == FASTTEXT_PREFIX else self.stated
+        if self._is_time():
+            return Kind.TIME
+        if self.is_named_id or self._counts_rows():
+            return Kind.ID
+        if self.all_numbers is not None:
+            return Kind.SERIES if self.numbers is None else Kind.NUMBER
+        return self._kind_of_words()
 
-    def _is_sets(self, is_named_target: bool) -> bool:
-        is_listed = all(isinstance(it, list) or str(it).startswith("[") for it in self.cells)
-        if is_listed and not is_named_target:
+    @cached_property
+    def separator(self) -> str | None:
+        """What stands between several labels, unless a `labels` field finds it by itself."""
+        if any(FASTTEXT_PREFIX in value[1:] for value in self.values):
+            return FASTTEXT_PREFIX
+        is_plain = isinstance(self.cells[0], str) and not any(
+            re.search("[,;|]", text) for text in self.values
+        )
+        return " " if is_plain and self.name.endswith(("labels", "tags")) else None
+
+    def _is_time(self) -> bool:
+        if self.numbers is None:
+            dates = sum(count for value, count in self.values.items() if _DATE.fullmatch(value))
+            return dates >= min(NEARLY_ALL * self.values.total(), max(self.values.total() - 1, 1))
+        # A name such as response_time is a duration's, unless the numbers keep rising.
+        is_rising = len(self.cells) > 1 and np.mean(np.diff(self.numbers) >= 0) > 0.75
+        return bool(_TIME_NAME.fullmatch(self.name) or (is_rising and re.search("(^|_)time(_|$)", self.name)))
+
+    def _counts_rows(self) -> bool:
+        """Whole numbers so close together would repeat by chance. An index does not, even if shuffled."""
+        rows = len(self.cells)
+        if self.numbers is None or not self.is_whole or len(self.values) < rows or self.is_named_target:
             return False
-        sets = [it if isinstance(it, list) else re.split("[,;|]", _text(it)) for it in self.cells]
-        names = Counter(_text(name).strip("[]'\" ") for it in sets for name in it)
-        is_short = all(len(words(name)) <= 4 for name in names)
-        return (is_listed or len(names) < len(self.values)) and is_short and len(names) <= names.total() / 3
+        spread = np.ptp(self.numbers) + 1
+        return bool(rows > 2 and (spread == rows or spread <= rows * rows / 20))
+
+    def _kind_of_words(self) -> Kind:
+        length = self.lengths[self.lengths > 0].mean()
+        if self.name in TEXT_NAMES and length >= 1.2 and not self._is_numbered():
+            return Kind.TEXT
+        if self._is_sets():
+            return Kind.LABELS
+        is_few = len(self.values) <= min(self.values.total() / 10, _MOST_CLASSES)
+        is_short = length <= (8 if is_few else 3) and not isinstance(self.cells[0], list)
+        if is_short and (self.repeats or (self.is_named_target and self.lengths.max() == 1)):
+            return Kind.LABEL
+        if length >= 1.2:
+            return Kind.TEXT
+        with_digits = np.mean([bool(re.search(r"\d", value)) for value in self.values])
+        is_hash = with_digits > 0.5 and len(set(map(len, self.values))) == 1
+        return Kind.ID if with_digits >= NEARLY_ALL or is_hash else Kind.WORD
+
+    def _is_numbered(self) -> bool:
+        """Whether its values repeat, and differ only in a number, as `Sentence: 1` and `Sentence: 2` do."""
+        return self.repeats and len({value.rstrip("0123456789") for value in self.values}) == 1
+
+    def _is_sets(self) -> bool:
+        if self.separator == FASTTEXT_PREFIX:
+            return True
+        is_listed = isinstance(self.cells[0], list)
+        sets = [
+            list(map(_text, cell)) if isinstance(cell, list) else re.split(self.separator or "[,;|]", text)
+            for cell, text in zip(self.cells, self.texts, strict=True)
+        ]
+        if any(len(set(labels)) < len(labels) for labels in sets if is_listed or self.separator):
+            return False
+        counts = Counter(label.strip() for labels in sets for label in labels)
+        is_short = all(len(words(label)) <= 4 for label in counts)
+        combines = len(counts) < len(self.values)
+        if is_listed:  # a list of tokens may have no repeats either, but it is longer
+            combines = self.is_named_target or (self.lengths.min() <= 1 and self.lengths.mean() < 3)
+        return combines and is_short and len(counts) <= counts.total() / 3
+
+
+def _with_lists(cells: list[Any]) -> list[Any]:
+    """Written lists as lists, if the column is made of them."""
+    first = next((cell for cell in cells if cell != ""), None) if isinstance(cells[0], str) else None
+    if not isinstance(first, str) or isinstance(written_symbols(first), str):
+        return cells
+    read = [written_symbols(cell) if isinstance(cell, str) and cell else cell or [] for cell in cells]
+    return read if all(isinstance(cell, list) for cell in read) else cells
+
+
+def _read_numbers(counts: Counter[str]) -> Array | None:
+    """A number for each value, if nearly all are numbers. One that is unreadable counts as 0.
+
+    Many amounts in mixed units are numbers too, so that they are refused rather than learnt as classes.
+    """
+    for mark in (".", ","):
+        reader, numbers, spare = NumberReader(mark), [], (1 - NEARLY_ALL) * counts.total()
+        for value, count in counts.items():
+            try:
+                numbers.append(reader.read(value))
+            except ValueError:
+                numbers.append(0.0)
+                spare -= 0 if len(counts) > _MOST_CODES and _has_unit(value) else count
+                if spare < 0:
+                    break
+        else:
+            return np.array(numbers, np.float64) if np.isfinite(numbers).any() else None
+    return None
+
+
+def _has_unit(text: str) -> bool:
+    reader = NumberReader(".")
+    with suppress(ValueError):
+        reader.read(text)
+    return bool(reader.style.unit)
+
+
+def _is_nested(cell: Any) -> bool:
+    return isinstance(cell, dict) or (
+        isinstance(cell, list) and bool(cell) and isinstance(cell[0], dict | list)
+    )
 
 
 def _text(cell: Any) -> str:
-    if isinstance(cell, list):
+    if isinstance(cell, list | tuple):
         return " ".join(map(_text, cell))
-    return "" if isinstance(cell, dict | np.ndarray) else unicodedata.normalize("NFC", as_text(cell).strip())
+    return "" if isinstance(cell, dict | np.ndarray) else normalized(as_text(cell).strip())
 
 
-def _steps(cell: Any) -> list[Any]:
+def _series_values(cell: Any) -> list[Any]:
     if isinstance(cell, str) and isinstance(cell := written_list(cell.strip()), str):
         return split_series(cell) if cell else []
     if not isinstance(cell, list | tuple):

@@ -3,30 +3,28 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 
+from lodtrain.advice.init.choice import choose_task
 from lodtrain.advice.init.columns import Profile
 from lodtrain.advice.init.draft import Draft
+from lodtrain.advice.init.flags import Flags
 from lodtrain.advice.init.models import choose_model, choose_training
+from lodtrain.advice.init.sample import Sample
+from lodtrain.advice.init.source import DataFiles
 from lodtrain.advice.init.split_files import find_train, sibling
-from lodtrain.advice.init.tasks import guess_task
-from lodtrain.config import parse
-from lodtrain.data import DataOptions, Example, load_splits
-from lodtrain.data.example import Column, Header
-from lodtrain.data.readers import Description, Reader, Request, by_extension, describe, read_files
-from lodtrain.errors import UserError, log, suggest
+from lodtrain.data import load_splits
+from lodtrain.errors import UserError, log
 from lodtrain.files import find, write_bytes
 from lodtrain.model import Network
 from lodtrain.training import load_config
 
-_SAMPLE_ROWS = 200_000
 _FEWEST_TO_SHARE = 10
 
 
-def init(data: str | Path, output: Path, target: str | None = None, overwrite: bool = False) -> str:
+def init(data: str | Path, output: Path, flags: Flags, overwrite: bool = False) -> str:
     """Write a config for a file, glob, folder or archive, and return its text."""
     if str(data) == "-":
         raise UserError("a config names its data, so init needs a file rather than standard input")
@@ -35,7 +33,7 @@ def init(data: str | Path, output: Path, target: str | None = None, overwrite: b
     if output.resolve() in {source.path.resolve() for source in find(data)}:
         raise UserError("this is the data. Choose another --output", output)
     with _quiet():
-        draft = _draft(find_train(Path(os.path.normpath(Path(data).absolute()))), output, target)
+        draft = _draft(find_train(Path(os.path.normpath(Path(data).absolute()))), output, flags)
     text = draft.as_yaml(choose_model(draft), choose_training(draft))
     write_bytes(output, text.encode())
     try:
@@ -56,63 +54,45 @@ def _quiet() -> Iterator[None]:
         log.disabled = before
 
 
-def _draft(train: Path, output: Path, target: str | None) -> Draft:
-    reader, description = describe(find(train))
-    columns = _profiles(train, reader, description)
-    chosen = None if target is None else _named(target, columns, train)
-    draft = Draft({"root": "", "train": "", "valid": 0.1})
+def _draft(train: Path, output: Path, flags: Flags) -> Draft:
+    files = DataFiles(train, flags)
+    sample = Sample(files, flags)
+    task, remarks = choose_task(sample)
+    draft = Draft({"valid": 0.1} | files.options, size=sample.rows, remarks=remarks + files.remarks)
     draft.reasons["data.valid"] = "a share of train"
-    if by_extension(train.name) is not reader:
-        draft.data["format"] = reader.name
-    draft.data |= description.options
     try:
-        guess_task(draft, reader.name, columns, chosen)
+        task.write(draft)
     except UserError as error:
         raise UserError(str(error), train) from None
+    _note_left_out(draft, sample)
     if draft.size < _FEWEST_TO_SHARE:
-        draft.set("valid", None, "too few examples to hold any out")
-    _place(draft, {"train": train} | _siblings(draft, train, reader, description), output)
+        draft.set_data("valid", None, "too few examples to hold any out")
+    _place(draft, {"train": train} | _siblings(draft, files, task.target), output)
     return draft
 
 
-def _profiles(train: Path, reader: Reader, description: Description) -> list[Profile]:
-    rows = list(islice(_read(train, reader, description, description.columns), _SAMPLE_ROWS))
-    profiles = [Profile(column, [row[column] for row in rows]) for column in description.columns]
-    for profile in profiles:
-        if profile.column in description.types:
-            profile.kind = description.types[profile.column]
-    return profiles
+def _note_left_out(draft: Draft, sample: Sample) -> None:
+    names_by_reason: dict[str, list[str]] = {}
+    for column in sample.columns:
+        if column not in draft.used:
+            by_kind = "mostly empty" if column.is_mostly_empty else str(column.kind)
+            names_by_reason.setdefault(draft.left_out.get(column, by_kind), []).append(str(column))
+    for name, reason in sample.files.description.left_out.items():
+        names_by_reason.setdefault(reason, []).append(name)
+    draft.remarks += [f"Left out {', '.join(names)}: {reason}." for reason, names in names_by_reason.items()]
 
 
-def _read(
-    path: Path, reader: Reader, description: Description, columns: Sequence[Column]
-) -> Iterator[Example]:
-    """The rows, through the readers that training uses. No field is made of them, so any type will do."""
-    fields = {f"f{index}": {"type": "tokens", "column": column} for index, column in enumerate(columns)}
-    plain = {"train": str(path), "format": reader.name, "fields": fields, **description.options}
-    return read_files([path], Request(parse(plain, DataOptions, str(path)), list(columns)))
-
-
-def _named(target: str, columns: Sequence[Profile], train: Path) -> Profile:
-    names = [str(profile.column) for profile in columns]
-    found = Header(names).matches(target)
-    if not found:
-        raise UserError(f"there is no column {target!r} to be the target. {suggest(target, names)}", train)
-    return columns[found[0]]
-
-
-def _siblings(draft: Draft, train: Path, reader: Reader, description: Description) -> dict[str, Path]:
-    target = draft.fields[draft.target].get("column", draft.target)
+def _siblings(draft: Draft, files: DataFiles, target: Profile) -> dict[str, Path]:
     # Without names, only a row's width shows that the target is there.
-    needed = description.columns if "header" in description.options else [target]
+    needed = files.description.columns if "header" in files.options else [target.column]
     found = {}
     for split in ("valid", "test"):
-        if path := sibling(train, split):
+        if path := sibling(files.train, split):
             try:
-                first = next(_read(path, reader, description, needed))
-                first.header.index(target, first.where)
+                first = next(files.read(path, needed))
+                first.header.index(target.column, first.where)
             except UserError:
-                draft.remarks.append(f"{path.name} is not the {split} split: it has no column {target!r}.")
+                draft.remarks.append(f"{path.name} is not the {split} split: it lacks {target}.")
             else:
                 found[split] = path
                 draft.reasons[f"data.{split}"] = "found by its name"
@@ -131,4 +111,4 @@ def _place(draft: Draft, paths: dict[str, Path], output: Path) -> None:
     }
     first = {} if relative == "." else {"root": str(root) if is_far else relative}
     first |= {key: splits[key] for key in ("train", "valid", "test") if key in splits}
-    draft.data = first | {key: value for key, value in draft.data.items() if key not in (*first, "root")}
+    draft.data = first | {key: value for key, value in draft.data.items() if key not in first}

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Mapping
-from typing import Any, final
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, final
 
+from lodtrain.advice.init.columns import Profile
 from lodtrain.config.nodes import escape
 from lodtrain.config.writer import inline_yaml
-from lodtrain.data.example import Column, folded
+from lodtrain.data.example import folded
 
 # A field's name starts with a letter, and is no word that YAML reads as something else.
 _FIELD_NAME = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[^\W\d]\w*", re.I)
@@ -27,17 +28,21 @@ class Draft:
     sequences: list[list[str]] = dataclasses.field(default_factory=list)
     extras: list[str] = dataclasses.field(default_factory=list)
     target: str = ""
-    has_spans: bool = False  # whether the target's tags are B-, I- and so on
+    head: str = ""  # its type
+    answers: Literal["example", "step", "horizon"] = "example"  # what the head reads a row for
+    is_causal: bool = False  # whether a step may see only those before it
     size: int = 0  # examples read, or tokens of a stream
     remarks: list[str] = dataclasses.field(default_factory=list)
     reasons: dict[str, str] = dataclasses.field(default_factory=dict)  # by dotted key
+    used: set[Profile] = dataclasses.field(default_factory=set)
+    left_out: dict[Profile, str] = dataclasses.field(default_factory=dict)  # why, unless the kind says it
 
-    def set(self, key: str, value: object, reason: str) -> None:
+    def set_data(self, key: str, value: object, reason: str) -> None:
         self.data[key] = value
         self.reasons[f"data.{key}"] = reason
 
     def add_field(
-        self, wanted: str, kind: str, column: Column | list[Column], reason: str, **options: object
+        self, wanted: str, kind: str, columns: Profile | Sequence[Profile], reason: str, **options: object
     ) -> str:
         """Returns the field's name, which is `wanted` as far as a config allows."""
         stem = re.sub(r"\W+", "_", folded(wanted)).strip("_")[:30]
@@ -47,6 +52,9 @@ class Draft:
         while name in self.fields:
             number += 1
             name = f"{stem}_{number}"
+        read = [columns] if isinstance(columns, Profile) else columns
+        self.used.update(read)
+        column = [profile.column for profile in read] if len(read) > 1 else read[0].column
         self.fields[name] = {"type": kind} | ({} if column == name else {"column": column}) | options
         self.reasons[f"data.fields.{name}"] = reason
         return name

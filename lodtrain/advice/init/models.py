@@ -16,19 +16,16 @@ _FEW_EXAMPLES = 1000
 
 
 def choose_model(draft: Draft) -> Section:
-    if draft.sequences == [[draft.target]]:
+    if draft.head == "language_model":
         return _language_model(draft)
     model: Section = {}
-    target = draft.fields[draft.target]
-    is_forecast = target["type"] == "series"
-    by_step = target["type"] in ("tags", "tokens")
+    is_forecast, by_step = draft.answers == "horizon", draft.answers == "step"
     summaries = [_vectors(draft, model, name) for name in draft.extras]
     for names in draft.sequences:
         suffix = f"_{names[0]}" if len(draft.sequences) > 1 else ""
         inputs = [_vectors(draft, model, name) for name in names]
         encoder = {"type": "basic_lstm", "input": _one_or_all(inputs), "hidden_size": 128 if by_step else 64}
-        # A step of a log is tagged from its past alone, as it would be in use.
-        if not is_forecast and not (by_step and "group_by" in draft.data):
+        if not draft.is_causal:
             encoder["bidirectional"] = True
         model[last := f"encoder{suffix}"] = encoder
         if is_forecast:
@@ -38,10 +35,10 @@ def choose_model(draft: Draft) -> Section:
         summaries.append(last)
     if draft.extras or len(summaries) > 1:
         model["hidden"] = {"type": "fc", "input": _one_or_all(summaries), "size": 64, "act": "relu"}
-    head: Section = {"type": _head_type(draft), "target": draft.target}
-    if head["type"] == "decoder":
+    head: Section = {"type": draft.head, "target": draft.target}
+    if draft.head == "decoder":
         head["dropout_prob"] = 0.2
-    elif head["type"] != "regressor":
+    elif draft.head != "regressor":
         model["drop"] = {"type": "dropout", "dropout_prob": 0.3}
     elif is_forecast and "hidden" not in model:
         head["input"] = summaries[0]
@@ -58,7 +55,7 @@ def choose_training(draft: Draft) -> Section:
     train |= {"optimizer": {"type": "adam", "lr": 0.003}, "clip_norm": 5}
     if draft.data["valid"] is None:
         return train
-    if draft.size < _FEW_EXAMPLES and _head_type(draft) in ("classifier", "crf", "decoder"):
+    if draft.size < _FEW_EXAMPLES and draft.head in ("classifier", "crf", "decoder"):
         train["monitor"] = "loss"
         draft.reasons["train.monitor"] = (
             "valid is too small for a share of right answers to tell epochs apart"
@@ -69,7 +66,10 @@ def choose_training(draft: Draft) -> Section:
 
 def _language_model(draft: Draft) -> Section:
     embed: Section
-    if draft.fields[draft.target].get("split") == "chars":
+    head: Section
+    if "group_by" in draft.data:  # a log has few kinds of event, and short cases
+        embed, encoder, head = {"size": 32}, {"hidden_size": 64, "dropout_prob": 0.1}, {}
+    elif draft.fields[draft.target].get("split") == "chars":
         embed, encoder, head = {"size": 64}, {"hidden_size": 256, "dropout_prob": 0.1}, {}
     else:
         embed, encoder = {"size": 256, "dropout_prob": 0.3}, {"hidden_size": 256, "dropout_prob": 0.3}
@@ -94,13 +94,6 @@ def _vectors(draft: Draft, model: Section, name: str) -> str:
     if field.get("lower"):
         embed |= {"size": 100, "dropout_prob": 0.4}
     return f"embed_{name}"
-
-
-def _head_type(draft: Draft) -> str:
-    kind = draft.fields[draft.target]["type"]
-    if kind == "tokens":
-        return "language_model" if draft.sequences == [[draft.target]] else "decoder"
-    return "regressor" if kind in ("number", "series") else "crf" if draft.has_spans else "classifier"
 
 
 def _one_or_all(names: list[str]) -> str | list[str]:

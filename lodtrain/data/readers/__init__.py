@@ -1,6 +1,6 @@
 """From files to examples. Each format is a `Reader`, and importing its file registers it."""
 
-from lodtrain.data.readers import aligned, conll, delimited, folders, records, text, ts
+from lodtrain.data.readers import aligned, conll, delimited, folders, records, text, ts, ucr
 from lodtrain.data.readers.base import (
     UNSTATED,
     Description,
@@ -34,4 +34,5 @@ __all__ = [
     "records",
     "text",
     "ts",
+    "ucr",
 ]

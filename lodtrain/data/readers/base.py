@@ -31,7 +31,7 @@ UNSTATED = FileForm()
 
 
 class Request(NamedTuple):
-    """The columns that a file must hold. There are none while `init` finds out which it has.
+    """The columns that a file must hold. While `init` finds out which it has, those that the user named.
 
     When `predicting`, a blank line is an empty text. `only_input` is then the model's one input column,
     if it has just one and a bare line can stand for it. `tags` are the classes of each column that it tags.
@@ -108,11 +108,15 @@ class Evidence(IntEnum):
 
 
 class Description(NamedTuple):
-    """A file's columns, the `data:` options that reading it takes, and the field types that it states."""
+    """A file's columns, the `data:` options that reading it takes, and what it states that they hold.
+
+    `left_out` gives the reason for each column that the file has, but that is no use to a model.
+    """
 
     columns: list[Column]
     options: Mapping[str, Any] = MappingProxyType({})
-    types: Mapping[Column, Literal["label", "number"]] = MappingProxyType({})
+    types: Mapping[Column, Literal["label", "number", "text"]] = MappingProxyType({})
+    left_out: Mapping[str, str] = MappingProxyType({})
 
 
 class Reader:

@@ -71,7 +71,9 @@ class Delimited(Table):
         below = file.peek(dialect.lines_above)
         _, first = next(split_rows(below, dialect.delimiter, self.usual_delimiter, strict=False), (None, []))
         is_timed = not header.names[0] and bool(first) and is_figure(first[0]) and not is_number(first[0])
-        return Description([0, *columns] if is_timed else columns)
+        unnamed = [index for index, name in enumerate(header.names) if not name and (index or not is_timed)]
+        left_out = {f"column {index}": "it has no name" for index in unnamed}
+        return Description([0, *columns] if is_timed else columns, left_out=left_out)
 
 
 @final

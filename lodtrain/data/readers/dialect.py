@@ -23,6 +23,7 @@ _EXCEL_HINT = re.compile("sep=.")
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')  # as R's write.table has them by default
 _DECIMAL_MARKS: dict[str, Mark] = {",": ".", ";": ","}  # of the locales that use these delimiters
+_SPACED_NUMBERS = re.compile(r"[-+.\deE]+( [-+.\deE]+)+ *")
 _CR_STAND_IN = "\udc0d"  # the csv module would end a row at a lone CR; decoded text has no surrogate
 
 
@@ -61,7 +62,9 @@ class DialectSearch:
         self._usual = usual
         given = request.options.delimiter
         self._delimiters = [given] if given else list(dict.fromkeys([usual, "\t", ",", ";", "|"]))
-        if not given and any(_SPACED_NAMES.fullmatch(line) for _, line in islice(file.peek(), 1)):
+        # Once fields are known, numbers with spaces between them may be one cell that holds a series.
+        spaced = (_SPACED_NAMES,) if request.options.fields else (_SPACED_NAMES, _SPACED_NUMBERS)
+        if not given and any(form.fullmatch(line) for _, line in islice(file.peek(), 1) for form in spaced):
             self._delimiters.append(" ")
 
     def find(self) -> Dialect | None:
@@ -89,7 +92,10 @@ class DialectSearch:
     def is_regular(self) -> bool:
         """Whether one delimiter cuts nearly all lines alike. Tabs count for TSV, and the others for CSV."""
         delimiters = [tried for tried in self._delimiters if (tried == "\t") == (self._usual == "\t")]
-        return any(len(rows) > 2 and _regularity(rows[1:]) > 0.95 for rows in map(self._sample, delimiters))
+        samples = map(self._sample, delimiters)
+        return any(
+            len(rows) > 2 and _regularity(rows[1:]) > 0.95 and not self._is_prose(rows) for rows in samples
+        )
 
     def first_row(self) -> list[str]:
         first = next(self._file.peek(), None)
@@ -101,6 +107,11 @@ class DialectSearch:
         if first is None or not self._request.options.header:
             return False
         return any(not self._missing(row.names) for row in self._readings(*first))
+
+    def _is_prose(self, rows: Sequence[_Row]) -> bool:
+        """Whether the rows are sentences that happen to have one comma each."""
+        are_clauses = all(len(row.cells) == 2 and all(" " in cell for cell in row.names) for row in rows)
+        return are_clauses and rows[0].delimiter == "," and ", " in self._file.first_line()
 
     def _with_header(self) -> Dialect | None:
         """The header is the first line that names every requested column, under any common delimiter."""

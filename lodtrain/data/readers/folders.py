@@ -24,7 +24,7 @@ class Folders(Reader, format="folders"):
         return len({_folder(source) for source in _without_notes(sources)}) > 1
 
     def describe(self, file: File, request: Request) -> Description:
-        return Description(["text", "label"])
+        return Description(["text", "label"], types={"text": "text", "label": "label"})
 
     def parts(self, sources: Sequence[Source]) -> list[list[Source]]:
         return super().parts(_without_notes(sources))

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from lodtrain.data.example import Column
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers.base import (
     Description,
@@ -77,10 +78,10 @@ def _check_options(reader: Reader, options: DataOptions) -> None:
             )
 
 
-def describe(sources: Sequence[Source]) -> tuple[Reader, Description]:
-    """The format and the columns of files that no config speaks of yet."""
+def describe(sources: Sequence[Source], named: Sequence[Column] = ()) -> tuple[Reader, Description]:
+    """The format and the columns of files that no config speaks of yet. The user has `named` some."""
     file = File(sources[0], together=sources)
-    request = Request(DataOptions(train=file.source.name, fields={}), [])
+    request = Request(DataOptions(train=file.source.name, fields={}), list(named))
     reader = _recognise_folder(sources) or _recognise(file, request)
     return reader, reader.describe(file, request)
 

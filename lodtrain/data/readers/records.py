@@ -51,7 +51,10 @@ class Jsonl(Table, format="jsonl"):
             raise UserError(
                 "its lines have no key in common. Write one object a line, all alike", file.source
             )
-        return Description(keys)
+        others = {
+            repr(key): "some records lack it" for record in objects for key in record if key not in keys
+        }
+        return Description(keys, left_out=others)
 
 
 @final

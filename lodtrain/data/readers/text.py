@@ -7,11 +7,20 @@ from collections.abc import Iterator
 from typing import final
 
 from lodtrain.data.example import Example, Header
-from lodtrain.data.readers.base import Description, Evidence, File, Reader, Request, is_blank
+from lodtrain.data.readers.base import Description, Evidence, File, Reader, Request, by_extension, is_blank
 from lodtrain.errors import UserError
 
-_FASTTEXT = r"__label__(?P<label>\S+)\s+(?P<text>.*)"
-_LABEL_PREFIXES = (_FASTTEXT, r"(?P<label>[-+]?\d+)\s+(?P<text>.*)", r"(?P<label>[A-Z]+):\w+\s+(?P<text>.*)")
+FASTTEXT_PREFIX = "__label__"
+
+_LABELS = r"__label__(?P<label>\S+(?:\s+__label__\S+)*)"
+_FASTTEXT = (rf"{_LABELS}\s+(?P<text>.*)", rf"(?P<text>.*?)\s+{_LABELS}\s*")
+_LABELLED = (
+    r"(?P<label>[-+]?\d+)\s+(?P<text>.*)",
+    r"(?P<label>[A-Z]+):\w+\s+(?P<text>.*)",
+    r"(?P<label>[\w-]+)(?:\t| *\|+ *|[,;](?! ))(?P<text>.*)",
+    r"(?P<text>.*?)(?:\t| *\|+ *|[,;@])(?P<label>[\w-]+) *",
+)
+_FIRST_WORD = r"(?P<label>[^\s:]+):?\s+(?P<text>.*)"  # any text has one, so it is a label only on request
 
 
 @final
@@ -41,14 +50,23 @@ class Text(Reader, format="text"):
                 raise UserError(f"{line[:60]!r} does not match data.pattern, {options.pattern}", where)
 
     def recognise(self, file: File, request: Request) -> Evidence:
-        return Evidence.WEAK
+        is_fasttext = re.match(r"__label__[^\s,;]+ ", file.first_line())
+        return (
+            Evidence.CONTENT
+            if is_fasttext and by_extension(file.source.name) in (None, self)
+            else Evidence.WEAK
+        )
 
     def describe(self, file: File, request: Request) -> Description:
         lines = [line.strip() + " " for line in file.sample() if line.strip()]
-        for pattern in _LABEL_PREFIXES:
+        for pattern in (*_FASTTEXT, *_LABELLED, *([_FIRST_WORD] if "label" in request.columns else [])):
             labels = [match["label"] for line in lines if (match := re.fullmatch(pattern, line))]
-            if len(labels) == len(lines) and (len(set(labels)) <= len(lines) / 2 or pattern == _FASTTEXT):
-                return Description(["label", "text"], {"pattern": pattern})
+            # A few lines may lack their label. Reading then names them.
+            is_few = 1 < len(set(labels)) <= len(lines) / 2
+            if len(labels) >= 0.98 * len(lines) and (is_few or pattern in _FASTTEXT):
+                return Description(
+                    ["label", "text"], {"pattern": pattern}, {"label": "label", "text": "text"}
+                )
         return Description(["text"])
 
 

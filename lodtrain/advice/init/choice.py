@@ -1,0 +1,106 @@
+"""The one place that chooses a task and its target, from the evidence that each task gives."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from lodtrain.advice.init.columns import Kind, Profile
+from lodtrain.advice.init.layout import EVENT_NAME
+from lodtrain.advice.init.sample import Sample, listing
+from lodtrain.advice.init.tasks import TASKS, Evidence, Strength, Task
+from lodtrain.advice.init.tasks.base import unfit
+from lodtrain.errors import UserError
+
+
+class Candidate(NamedTuple):
+    task: Task
+    evidence: Evidence
+
+    @property
+    def flags(self) -> str:
+        return f"--task {self.task.name} --target {shlex.quote(str(self.task.target.column))}"
+
+
+def choose_task(sample: Sample) -> tuple[Task, list[str]]:
+    """The best reading that the flags allow, and remarks on why, and on what else is plausible."""
+    flags = sample.flags
+    tasks = [task(sample, target) for target in _targets(sample) for task in TASKS]
+    candidates = sorted((Candidate(task, _evidence(task)) for task in tasks), key=_rank, reverse=True)
+    least = Strength.ON_REQUEST if flags.task or flags.horizon else Strength.WEAK
+    allowed = [candidate for candidate in candidates if flags.task in (None, candidate.task.name)]
+    fitting = [candidate for candidate in allowed if candidate.evidence.strength >= least]
+    if not fitting:
+        raise UserError(_refusal(sample, allowed, candidates), sample.files.train)
+    best, *others = fitting
+    return best.task, [f"Evidence: {best.evidence.reason}.", *_alternatives(sample, best, others)]
+
+
+def _targets(sample: Sample) -> list[Profile]:
+    """The columns that might be the target."""
+    if sample.target or len(sample.columns) == 1:
+        return [sample.target or sample.columns[0]]
+    return [
+        column
+        for column in sample.free_columns
+        if column.kind not in (Kind.ID, Kind.TIME, Kind.CONSTANT, Kind.NESTED)
+        or EVENT_NAME.fullmatch(column.name)
+        if not (column.is_named_calendar and column.kind is Kind.NUMBER and column is not sample.columns[-1])
+    ] or sample.columns[-1:]
+
+
+def _evidence(task: Task) -> Evidence:
+    """A task that would ignore a flag does not fit."""
+    flags = task.sample.flags
+    if flags.horizon and not task.takes_horizon:
+        return unfit("--horizon is only for a forecast")
+    if flags.time and not task.layout.ids and not task.takes_time_alone:
+        return unfit("--time orders the rows of a sequence, and no --id groups them")
+    return task.evidence()
+
+
+def _rank(candidate: Candidate) -> tuple[bool, bool, bool, Strength, int]:
+    """A target's name counts before the evidence. Of equals, the last column wins."""
+    target, strength = candidate.task.target, candidate.evidence.strength
+    is_filled = not target.is_mostly_empty or target in candidate.task.sample.constants
+    position = candidate.task.sample.columns.index(target)
+    return strength >= Strength.WEAK, target.is_named_target, is_filled, strength, position
+
+
+def _alternatives(sample: Sample, best: Candidate, others: Sequence[Candidate]) -> list[str]:
+    target = best.task.target
+    remarks = [
+        f"Also plausible: --task {other.task.name}, as {other.evidence.reason}."
+        for other in others
+        if other.task.target is target
+    ]
+    if sample.target or len(sample.columns) == 1:
+        return remarks
+    # Of each other column, only its best candidate.
+    rivals = {other.task.target: other for other in reversed(others) if other.task.target is not target}
+    named = [
+        f"{other.task.target} ({other.task.name})"
+        for other in others
+        if other is rivals.get(other.task.target)
+    ]
+    if target.is_named_target and not named:
+        return remarks
+    guess = "by its name" if target.is_named_target else "a guess"
+    advice = f"--target could name {listing(named)}" if named else "--target names another"
+    return [*remarks, f"The target is {target}, {guess}; {advice}."]
+
+
+def _refusal(sample: Sample, allowed: Sequence[Candidate], candidates: Sequence[Candidate]) -> str:
+    """What was seen, why the likeliest target suits no task, and the flags that would give a config."""
+    flags = sample.flags
+    asked = f"--task {flags.task} does not fit" if flags.task else "no task fits"
+    lines = [f"{asked}. {sample.summary()}"]
+    tasks_by_reason: dict[str, list[str]] = {}
+    for task, evidence in allowed:
+        if task.target is allowed[0].task.target:
+            tasks_by_reason.setdefault(evidence.reason, []).append(task.name)
+    lines += [f"  {', '.join(names)}: {reason}" for reason, names in tasks_by_reason.items()]
+    possible = [candidate.flags for candidate in candidates if candidate.evidence.strength]
+    advice = f"These would fit: {'; '.join(possible[:3])}. Or say" if possible else "Say"
+    return "\n".join([*lines, f"{advice} what the columns are, with --target, --id and --time."])

@@ -1,0 +1,151 @@
+"""The profile of a file that tasks are judged by: its first rows, column by column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
+from typing import final
+
+import numpy as np
+
+from lodtrain.advice.init.columns import Kind, Profile
+from lodtrain.advice.init.flags import Flags
+from lodtrain.advice.init.layout import Layout, find_layout, is_written_once
+from lodtrain.advice.init.source import DataFiles
+from lodtrain.data.example import Header
+from lodtrain.errors import UserError, Where, suggest
+
+_SAMPLE_ROWS = 200_000
+_MOST_LISTED = 12
+_FEWEST_STEPS = 8
+_STATED = {"label": Kind.LABEL, "number": Kind.NUMBER, "text": Kind.TEXT}
+
+
+@final
+class Sample:
+    """`target` is the column that --target names, if any."""
+
+    def __init__(self, files: DataFiles, flags: Flags) -> None:
+        self.files = files
+        self.flags = flags
+        description = files.description
+        rows = list(islice(files.read(files.train, description.columns), _SAMPLE_ROWS))
+        self.rows = len(rows)
+        self.columns = [
+            Profile(column, [row[column] for row in rows], _STATED.get(description.types.get(column, "")))
+            for column in description.columns
+        ]
+        _refuse_total(self.columns, rows[-1].where)
+        self.target = None if flags.target is None else self._named(flags.target, "--target")
+        self.layout = self._layout()
+
+    @cached_property
+    def free_columns(self) -> list[Profile]:
+        """Those that neither group nor order the rows."""
+        return [column for column in self.columns if column not in self.layout.columns]
+
+    def sequences(self, target: Profile) -> list[Profile]:
+        """The other columns that hold a whole sequence in each cell."""
+        others = [column for column in self._sequences if column is not target]
+        # Beside a text, a column of single words is more likely a name than an input.
+        return [column for column in others if column.kind is not Kind.WORD] or others
+
+    def scalars(self, target: Profile) -> list[Profile]:
+        """The other columns that hold a class or a number, or a word if rows are steps."""
+        return [column for column in self._scalars if column is not target]
+
+    def steps(self, target: Profile) -> list[Profile]:
+        """The scalars that change along a sequence."""
+        return [column for column in self.scalars(target) if column not in self.constants]
+
+    @cached_property
+    def constants(self) -> set[Profile]:
+        """The columns that describe a whole sequence of rows."""
+        return set(filter(self.layout.is_constant, self.free_columns)) if self.layout.ids else set()
+
+    @cached_property
+    def has_a_series_a_row(self) -> bool:
+        """Whether the table is wide: a number is much nearer to the one beside it than to the one above."""
+        table = [column.numbers for column in self.free_columns if column.numbers is not None]
+        if len(table) < _FEWEST_STEPS or self.layout.columns:
+            return False
+        values = np.stack(table, axis=1)
+        steps, spreads = np.abs(np.diff(values)), np.abs(values - np.roll(values, 1, axis=0))
+        return bool(np.nanmean(steps) < np.nanmean(spreads) / 2)
+
+    def summary(self) -> str:
+        held = listing([f"{column} holds {column.kind}" for column in self.columns])
+        return f"In {self.rows:,} row(s) of format {self.files.reader.name}, {held}."
+
+    @cached_property
+    def _sequences(self) -> list[Profile]:
+        kinds = () if self.layout.ids else (Kind.TEXT, Kind.SERIES, Kind.WORD)
+        return [column for column in self.columns if column.kind in kinds and not column.is_mostly_empty]
+
+    @cached_property
+    def _scalars(self) -> list[Profile]:
+        kinds = (Kind.LABEL, Kind.NUMBER, Kind.WORD) if self.layout.ids else (Kind.LABEL, Kind.NUMBER)
+        return [column for column in self.free_columns if column.kind in kinds]
+
+    def _named(self, name: str, flag: str) -> Profile:
+        names = [str(column.column) for column in self.columns]
+        # A format that names its columns may still be asked for the first.
+        found = Header(names, len(names) if self.files.description.types else 0).matches(name)
+        if not found:
+            raise UserError(
+                f"there is no column {name!r} for {flag}. {suggest(name, names)}", self.files.train
+            )
+        return self.columns[found[0]]
+
+    def _layout(self) -> Layout:
+        flags = self.flags
+        ids = [self._named(name, "--id") for name in flags.ids]
+        time = None if flags.time is None else self._named(flags.time, "--time")
+        taken = [column for column in (self.target, *ids, time) if column]
+        if problem := self._flag_problem(taken, ids, time):
+            raise UserError(problem, self.files.train)
+        free = [column for column in self.columns if column not in taken]
+        if "group_by" not in self.files.reader.options:
+            return Layout(self.rows)
+        layout = find_layout(self.rows, free, ids, time)
+        # A row that holds a text or a series is an example by itself, whoever wrote it.
+        others = [
+            column for column in self.columns if column not in layout.ids and not column.is_mostly_empty
+        ]
+        if not flags.asks_for_steps and any(column.kind in (Kind.TEXT, Kind.SERIES) for column in others):
+            return Layout(self.rows, (), layout.time)
+        return layout
+
+    def _flag_problem(self, taken: Sequence[Profile], ids: Sequence[Profile], time: Profile | None) -> str:
+        if len(set(taken)) < len(taken):
+            return "--target, --id and --time must name different columns"
+        if (ids or time) and "group_by" not in self.files.reader.options:
+            return f"format {self.files.reader.name} has whole sequences, so --id and --time have no use"
+        if time and time.kind is not Kind.TIME and time.numbers is None:
+            return (
+                f"--time needs dates or numbers, but {time} holds {time.kind}, such as {time.texts[0][:40]!r}"
+            )
+        for column in ids:
+            if column.codes.min() < 0 and not is_written_once(column):
+                return (
+                    f"--id needs a value on each row, or on the first of each sequence, but {column} has gaps"
+                )
+        if ids and Layout(self.rows, ids).sizes.max() == 1:
+            return f"--id names the column whose rows form a sequence, but no two rows agree in {ids[0]}"
+        return ""
+
+
+def listing(entries: Sequence[str]) -> str:
+    more = len(entries) - _MOST_LISTED
+    return ", ".join(entries[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _refuse_total(columns: Sequence[Profile], last_row: Where) -> None:
+    """A spreadsheet's last row may add up the others, under any name or none."""
+    for column in columns:
+        if column.numbers is not None and np.count_nonzero(above := np.nan_to_num(column.numbers[:-1])) > 5:
+            last = column.numbers[-1]
+            if abs(last) > 2 * np.abs(above).max() and np.isclose(last, above.sum(), rtol=1e-3):
+                problem = f"this row's {column} is the sum of those above it, so it is a total and no example"
+                raise UserError(f"{problem}. Remove it", last_row)

@@ -1,0 +1,42 @@
+"""The files of train, and how to read them. The readers find out the format."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, final
+
+from lodtrain.advice.init.class_files import find_class_files
+from lodtrain.advice.init.flags import Flags
+from lodtrain.config import parse
+from lodtrain.data import DataOptions, Example
+from lodtrain.data.example import Column
+from lodtrain.data.readers import Request, by_extension, describe, read_files
+from lodtrain.files import find
+
+
+@final
+class DataFiles:
+    """`remarks` say what else the files might be."""
+
+    def __init__(self, train: Path, flags: Flags) -> None:
+        self.train = train
+        sources = find(train)
+        classes = find_class_files(sources, flags)
+        self.remarks = [classes.remark] if classes.remark else []
+        wanted = flags.columns or (["label"] if flags.task == "classify" else [])
+        self.reader, self.description = describe(sources[:1] if classes.pattern else sources, wanted)
+        if classes.pattern:
+            self.description = classes.added_to(self.description)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """What `data:` needs in order to read them."""
+        is_evident = by_extension(self.train.name) is self.reader
+        return ({} if is_evident else {"format": self.reader.name}) | dict(self.description.options)
+
+    def read(self, path: Path, columns: Sequence[Column]) -> Iterator[Example]:
+        """The rows, through the readers that training uses. No field is made of them, so any type will do."""
+        fields = {f"f{index}": {"type": "tokens", "column": column} for index, column in enumerate(columns)}
+        plain = {"train": str(path), "format": self.reader.name, "fields": fields, **self.description.options}
+        return read_files([path], Request(parse(plain, DataOptions, str(path)), list(columns)))

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from typing import TypeAlias
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from lodtrain.ops.rnn import Gru, RnnLayer, TopState
 from lodtrain.ops.sequence import SequenceRepeat, SequenceReverse, SequenceWindows
 from lodtrain.ops.shape import Concat, Identity
 
+_ColumnFactors: TypeAlias = dict[Variable | None, Array]  # only of the variables that have one other than 1
+
 _REFUSAL = (
     "Fluid's basic_gru multiplies its output by 1 - dropout_prob at inference, and that cannot be folded "
     "into this layer. Remove the GRU's dropout_prob, and follow each of its layers with a scale layer."
@@ -33,7 +36,7 @@ _REFUSAL = (
 
 def row_factors(block: Block) -> dict[str, Array]:
     """For each weight that has to change, a factor on each of its rows."""
-    columns: dict[Variable | None, Array] = {}
+    columns: _ColumnFactors = {}
     rows: dict[Variable, Array] = {}
     makers: dict[Variable | None, Node] = {}
     for node in block.assembly.program.nodes:
@@ -62,7 +65,7 @@ def row_factors(block: Block) -> dict[str, Array]:
     }
 
 
-def _input_factors(inputs: Sequence[Variable | None], columns: dict[Variable | None, Array]) -> list[Array]:
+def _input_factors(inputs: Sequence[Variable | None], columns: _ColumnFactors) -> list[Array]:
     return [columns.get(variable, np.ones(variable.width)) for variable in inputs if variable]
 
 
@@ -73,7 +76,7 @@ def _follows_own_gru(op: Dropout, maker: Node | None) -> bool:
 
 
 def _weights_reading(
-    op: Linear | RnnLayer, node: Node, columns: dict[Variable | None, Array]
+    op: Linear | RnnLayer, node: Node, columns: _ColumnFactors
 ) -> Iterator[tuple[Variable, int, Array]]:
     """Each weight, a first row, and the factors on the input's columns that the rows from there multiply."""
     if isinstance(op, RnnLayer):

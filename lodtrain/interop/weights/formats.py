@@ -8,12 +8,15 @@ import pickle
 from collections.abc import Iterator
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, final
+from typing import Any, NamedTuple, final
 
 import numpy as np
 import safetensors
 
 from lodtrain.errors import UserError
+from lodtrain.interop.weights.fluid import Fluid
+from lodtrain.interop.weights.pytorch import PyTorch
+from lodtrain.interop.weights.tool import Tool
 from lodtrain.lod import Array
 
 _FLUID_TYPES = {0: "?", 1: "<i2", 2: "<i4", 3: "<i8", 4: "<f2", 5: "<f4", 6: "<f8", 20: "u1", 21: "i1"}
@@ -28,23 +31,23 @@ _FLUID_VERSION = bytes(4)  # every record starts with the version 0
 
 
 class Weights(NamedTuple):
-    tool: Literal["Fluid", "PyTorch"]
+    tool: type[Tool]
     tensors: dict[str, Array] | list[Array]  # a combined file has no names
 
 
 def read_weights(source: Path) -> Weights:
     try:
         if source.is_dir():
-            return Weights("Fluid", _folder(source))
+            return Weights(Fluid, _folder(source))
         data = source.read_bytes()
     except OSError as error:
         raise UserError(f"cannot be read: {error.strerror or error}.", error.filename or source) from None
     if data.startswith(_FLUID_VERSION):
-        return Weights("Fluid", _records(data, source))
+        return Weights(Fluid, _records(data, source))
     if data[4:9] == bytes(4) + b"{":  # the upper half of the header's length, and its first character
-        return Weights("PyTorch", _safetensors(data, source))
+        return Weights(PyTorch, _safetensors(data, source))
     if data.startswith(pickle.PROTO):
-        return Weights("Fluid", _pickled(data, source))
+        return Weights(Fluid, _pickled(data, source))
     if data.startswith(b"PK\x03\x04"):
         advice = "safetensors.torch.save_file(model.state_dict(), 'model.safetensors')"
         raise UserError(f"this is a zip archive or a PyTorch pickle. Unpack it, or run {advice}.", source)
@@ -80,20 +83,20 @@ def _records(data: bytes, path: Path) -> list[Array]:
         place += size
         return view[place - size : place]
 
-    def number(size: int) -> int:
+    def take_number(size: int) -> int:
         return int.from_bytes(take(size), "little")
 
-    def version() -> None:
-        if number(4):
+    def check_version() -> None:
+        if take_number(4):
             raise ValueError("its version is not 0")
 
     try:
         while place < len(view):
-            version()
-            for _ in range(number(8)):
-                take(number(8))  # a LoD level
-            version()
-            dtype, shape = _descriptor(take(number(4)))
+            check_version()
+            for _ in range(take_number(8)):
+                take(take_number(8))  # a LoD level
+            check_version()
+            dtype, shape = _descriptor(take(take_number(4)))
             records.append(np.frombuffer(take(math.prod(shape) * dtype.itemsize), dtype).reshape(shape))
     except ValueError as error:
         message = f"record {len(records) + 1} is truncated or damaged: {error}. Copy the file again."

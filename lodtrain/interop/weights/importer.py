@@ -14,9 +14,10 @@ from lodtrain.config import dump
 from lodtrain.data import store_fields
 from lodtrain.errors import UserError, log, raise_together, suggest
 from lodtrain.graph import Variable
-from lodtrain.interop.weights import combined, dropout_scale, fluid, pytorch
+from lodtrain.interop.weights import combined, fluid
 from lodtrain.interop.weights.formats import read_weights
-from lodtrain.interop.weights.recipes import Recipe, Shape, roles
+from lodtrain.interop.weights.recipes import Recipe, Shape
+from lodtrain.interop.weights.tool import Tool
 from lodtrain.interop.weights.vocabularies import fields_from, renumberings
 from lodtrain.lod import Array
 from lodtrain.model import ModelConfig, Network
@@ -39,7 +40,7 @@ def import_model(
         raise UserError("this would be written over the source. Choose another --output.", output)
     tool, tensors = read_weights(source)
     fields, places = fields_from(config, vocabularies or {}, unknown, boundary)
-    matcher = _Matcher(Network(config, fields), places, tool, source)
+    matcher = _Matcher(tool(Network(config, fields)), places, source)
     if isinstance(tensors, list) and names:
         tensors = combined.named_by_file(tensors, names, source)
     elif isinstance(tensors, list):
@@ -53,21 +54,22 @@ def import_model(
 
 @final
 class _Matcher:
-    def __init__(self, network: Network, places: Mapping[str, Array], tool: str, source: Path) -> None:
-        self._network, self._source, self._is_fluid = network, source, tool == "Fluid"
-        self._roles = roles(network.program)
-        self._defaults = fluid.default_names(self._roles)
-        self._renumberings = renumberings(network, places)
+    def __init__(self, tool: Tool, places: Mapping[str, Array], source: Path) -> None:
+        self._tool = tool
+        self._network = tool.network
+        self._source = source
+        self._renumberings = renumberings(tool.network, places)
         self._errors: list[UserError] = []
 
     def namings(self) -> list[list[dict[str, Shape]]]:
         """For each kind of layer, its parameters' shapes under Fluid's default names, and under their own."""
-        raise_together(self._objections())
+        raise_together(self._objections(()))
+        default_names = fluid.default_names(self._tool.roles)
         by_type: dict[str, list[dict[str, Shape]]] = {}
         for parameter in self._network.parameters():
-            role, shape = self._roles.get(parameter), self._shape(parameter)
+            role, shape = self._tool.roles.get(parameter), self._shape(parameter)
             default, own = by_type.setdefault(role.layer_type if role else "", [{}, {}])
-            default[self._defaults.get(parameter.name, parameter.name)] = shape
+            default[default_names.get(parameter.name, parameter.name)] = shape
             own[parameter.name] = shape
         return list(by_type.values())
 
@@ -75,8 +77,13 @@ class _Matcher:
         self, tensors: Mapping[str, Array], renames: Mapping[str, str], ignore: Sequence[str]
     ) -> tuple[dict[str, Array], dict[str, list[str]]]:
         """Each parameter's values, and the source's names of the tensors that made it."""
-        self._errors += self._objections()
         source_names = self._renamed(list(tensors), renames, ignore)
+        self._errors += self._objections(source_names)
+        for table, field in self._network.assembly.tables.items():
+            # Lodtrain's own table already ends with the row for the classes that train lacks.
+            is_whole = table.name in source_names and tensors[source_names[table.name]].shape == table.shape
+            if is_whole and not field.has_unknown_token:
+                self._renumberings.pop(table.name)
         parameters, origins = {}, {}
         for parameter in self._network.parameters():
             recipe = self._choose_recipe(parameter, source_names)
@@ -115,11 +122,10 @@ class _Matcher:
     def _complain(self, message: str) -> None:
         self._errors.append(UserError(message, self._source))
 
-    def _objections(self) -> Iterator[UserError]:
-        for role in self._roles.values():
-            for message in (fluid if self._is_fluid else pytorch).objections(role):
+    def _objections(self, names: Container[str]) -> Iterator[UserError]:
+        for parameter, role in self._tool.roles.items():
+            for message in self._tool.objections(parameter, names):
                 yield UserError(message, role.node.layer.where)
-        for parameter, role in self._roles.items():
             changes = self._renumberings.get(parameter.name, ())
             needs_bias = any(renumbering.unpredictable().any() for renumbering in changes)
             if needs_bias and role.layer_type == "fc" and role.node.inputs[1] is None:
@@ -130,7 +136,7 @@ class _Matcher:
 
     def _row_factors(self) -> dict[str, Array]:
         try:
-            return dropout_scale.row_factors(self._network.block) if self._is_fluid else {}
+            return self._tool.row_factors()
         except UserError as error:
             self._errors.append(error)
             return {}
@@ -143,15 +149,10 @@ class _Matcher:
         return shape
 
     def _recipes(self, parameter: Variable) -> list[Recipe]:
-        """Under its own name, a parameter is taken in lodtrain's layout, which is also Fluid's."""
-        name, shape, role = parameter.name, self._shape(parameter), self._roles.get(parameter)
-        own = Recipe({name: shape})
-        if role is None:
-            return [own]
-        if not self._is_fluid:
-            return [pytorch.recipe(name, shape, role), own]
-        others = [self._defaults.get(name), *fluid.shared_bias(name, role)]
-        return [own, *(Recipe({other: shape}) for other in others if other and other != name)]
+        shape = self._shape(parameter)
+        if parameter not in self._tool.roles:
+            return [Recipe({parameter.name: shape})]
+        return self._tool.recipes(parameter, shape)
 
     def _check_parts(
         self, parameter: Variable, recipe: Recipe, names: list[str], tensors: Mapping[str, Array]
@@ -187,7 +188,7 @@ class _Matcher:
         return written
 
     def _report_unused(self, shapes: Mapping[str, Shape]) -> None:
-        state = {name for name in shapes if self._is_fluid and fluid.OPTIMIZER_STATE.fullmatch(name)}
+        state = set(filter(self._tool.is_optimizer_state, shapes))
         if state:
             log.info(f"Left out {len(state)} tensors of the optimiser's state.")
         for name, shape in shapes.items():

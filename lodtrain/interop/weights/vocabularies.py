@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ from lodtrain.interop.weights.recipes import Shape
 from lodtrain.lod import Array
 from lodtrain.model import ModelConfig, Network
 
-NEVER = -1e4  # the bias of a token that the source cannot predict
+_NEVER = -1e4  # the bias of a token that the source cannot predict
 _SMALLEST_VOCABULARY = {"vocabulary": [UNKNOWN, BOUNDARY]}  # a field that restores from it takes a file
 
 
@@ -42,7 +41,7 @@ class Renumbering(NamedTuple):
     def apply(self, array: Array) -> Array:
         moved = array.take(self.places, self.axis)
         if array.ndim == 1:  # a bias
-            moved[self.unpredictable()] = NEVER
+            moved[self.unpredictable()] = _NEVER
         else:
             moved.swapaxes(0, self.axis)[self.places < 0] = 0
         return moved
@@ -84,19 +83,15 @@ def fields_from(
 
 
 def renumberings(network: Network, places: Mapping[str, Array]) -> dict[str, list[Renumbering]]:
-    """The renumberings of each parameter. An axis runs along a vocabulary if it grows when that does."""
+    """The renumberings of each parameter that has an axis along a vocabulary."""
     found: dict[str, list[Renumbering]] = {}
-    for name, own in places.items():
-        vocabulary = network.fields[name].vocabulary
-        longer = Vocabulary([*vocabulary, ""])
-        fields = {
-            key: replace(field, fitted=longer) if field.vocabulary is vocabulary else field
-            for key, field in network.fields.items()
-        }
-        for old, new in zip(network.parameters(), Network(network.config, fields).parameters(), strict=True):
-            for axis in np.flatnonzero(np.subtract(new.shape, old.shape)).tolist():
-                after = own.max() + 1 + np.arange(old.shape[axis] - len(own))  # CTC's blank
-                found.setdefault(old.name, []).append(Renumbering(axis, np.concatenate([own, after])))
+    axes = {
+        (axis.parameter, axis.axis): axis.field for axis in network.vocabulary_axes()
+    }  # a shared one once
+    for (parameter, axis), field in axes.items():
+        if (listed := places.get(field.options.owner(field.name))) is not None:
+            after = listed.max() + 1 + np.arange(parameter.shape[axis] - len(listed))  # CTC's blank
+            found.setdefault(parameter.name, []).append(Renumbering(axis, np.concatenate([listed, after])))
     for table, field in network.assembly.tables.items():
         if not field.has_unknown_token:  # its last row stands for the classes that train lacks
             found[table.name] = [Renumbering(0, np.append(np.arange(len(field.vocabulary)), -1))]

@@ -60,7 +60,7 @@ def traces(*curves: Sequence[float]) -> Markup:
     """A small chart of curves over the same steps, with their range."""
     low, high = min(map(min, curves)), max(map(max, curves))
     x = _scale(0, max(len(curves[0]) - 1, 1), 56, 356)
-    y = _scale(low, high if high > low else low + 1, 66, 6)
+    y = _scale(low, high, 66, 6)
     lines = (Series("", list(enumerate(curve)), colour) for colour, curve in enumerate(curves))
     return tag(
         "svg",
@@ -95,7 +95,8 @@ def _thinned(series: Series) -> list[tuple[int, float]]:
 
 
 def _scale(low: float, high: float, start: float, end: float) -> Scale:
-    return lambda value: start + (value - low) / (high - low) * (end - start)
+    span = high - low or 1  # a flat curve lies at the start
+    return lambda value: start + (value - low) / span * (end - start)
 
 
 def _ticks(low: float, high: float, least_gap: float = 0) -> list[float]:

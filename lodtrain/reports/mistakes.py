@@ -25,7 +25,7 @@ _SHOWN = 12
 class Mistake(NamedTuple):
     """`severity` is the wrong answer's probability if the head gives one, and else the example's loss.
 
-    `inputs` holds words on each field that the head reads, and `steps` the token that each tag belongs to.
+    `inputs` holds a caption for each field that the head reads, and `steps` the token of each tag.
     """
 
     severity: float
@@ -39,7 +39,7 @@ class Mistake(NamedTuple):
 @final
 @dataclasses.dataclass
 class Findings:
-    """For one head. `pairs` counts (true, predicted) classes."""
+    """What examining one head found. `pairs` counts (true, predicted) classes."""
 
     field: Field
     view: MistakeView
@@ -56,7 +56,7 @@ def answering_heads(network: Network) -> list[Head]:
 def examine(
     network: Network, scope: Scope, backend: Backend, dataset: Dataset, batch_size: int | None = None
 ) -> dict[str, Findings]:
-    """Of a large split, evenly spaced examples are taken."""
+    """The findings by head. Of a large split, only evenly spaced examples are run, to bound the time."""
     heads = answering_heads(network)
     if not heads:
         return {}
@@ -102,7 +102,7 @@ def _add(findings: Findings, head: Head, run: Run, records: list[Record]) -> Non
 
 
 def _losses(loss: LoDTensor) -> list[float]:
-    """One an example."""
+    """Each example's loss, summed over its rows."""
     sums = loss.rows.reshape(len(loss.rows), -1).sum(axis=1) if len(loss.rows) else np.zeros(0)
     if loss.levels:
         level = flatten(loss.levels)

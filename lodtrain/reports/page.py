@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import json
-import statistics
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from lodtrain.config import differences
 from lodtrain.errors import UserError
 from lodtrain.files import write_bytes
-from lodtrain.model import flat_scores
 from lodtrain.reports.charts import Series, chart, key
 from lodtrain.reports.diagram import diagram
-from lodtrain.reports.findings import confusion_matrix, mistakes_table
 from lodtrain.reports.markup import Content, Markup, clipped, number, table, tag
 from lodtrain.reports.runs import Epoch, RunSummary
+from lodtrain.reports.tables import confusion_matrix, mistakes_table
 
 REPORT = "report.html"
+_TRAIN, _VALID = 0, 1  # their colours in a single run's charts
 _START = b'<!doctype html><html lang="en"><meta charset="utf-8"><meta name="generator" content="lodtrain">'
 _HEAD = (
     "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
@@ -50,33 +49,15 @@ def _is_report(path: Path) -> bool:
         return file.read(len(_START)) == _START
 
 
-def _best(run: RunSummary) -> Epoch | None:
-    return next((epoch for epoch in run.epochs if epoch.step == run.best_step), None)
-
-
-def _test(run: RunSummary) -> dict[str, float]:
-    return flat_scores(run.test) if run.test else {}
-
-
-def _valid(run: RunSummary) -> dict[str, float]:
-    best = _best(run)
-    return best.valid if best else {}
-
-
-def _speed(run: RunSummary) -> int | None:
-    speeds = [epoch.tokens_per_second for epoch in run.epochs if epoch.tokens_per_second]
-    return round(statistics.median(speeds)) if speeds else None
-
-
 def _single(run: RunSummary) -> Iterator[Content]:
-    best, valid, test = _best(run), _valid(run), _test(run)
-    main = run.monitor or run.network.monitor().name
+    best, valid, test = run.best, run.valid_scores, run.test_scores
+    main = run.main_score
     figures = {
         f"valid {main}": valid.get(main),
         f"test {main}": test.get(main),
-        f"best epoch, of {run.epochs[-1].number if run.epochs else 0:,}": best.number if best else None,
+        f"best epoch, of {run.epoch_count:,}": best.number if best else None,
         "parameters": run.network.assembly.parameter_count(),
-        "tokens a second": _speed(run),
+        "tokens a second": run.tokens_per_second,
     }
     yield tag(
         "dl",
@@ -95,15 +76,15 @@ def _single(run: RunSummary) -> Iterator[Content]:
 
 
 def _several(runs: Sequence[RunSummary]) -> Iterator[Content]:
-    keys = [key(str(run.folder), at) for at, run in enumerate(runs)]
-    mains = list(dict.fromkeys(run.monitor or run.network.monitor().name for run in runs))
+    keys = [key(str(run.folder), place) for place, run in enumerate(runs)]
+    mains = list(dict.fromkeys(run.main_score for run in runs))
     columns: dict[str, list[float | None]] = {
-        **{f"valid {name}": [_valid(run).get(name) for run in runs] for name in mains},
-        **{f"test {name}": [_test(run).get(name) for run in runs] for name in mains},
-        "best epoch": [best.number if best else None for best in map(_best, runs)],
-        "epochs": [run.epochs[-1].number if run.epochs else 0 for run in runs],
+        **{f"valid {name}": [run.valid_scores.get(name) for run in runs] for name in mains},
+        **{f"test {name}": [run.test_scores.get(name) for run in runs] for name in mains},
+        "best epoch": [run.best.number if run.best else None for run in runs],
+        "epochs": [run.epoch_count for run in runs],
         "parameters": [run.network.assembly.parameter_count() for run in runs],
-        "tokens a second": list(map(_speed, runs)),
+        "tokens a second": [run.tokens_per_second for run in runs],
     }
     columns = {name: column for name, column in columns.items() if any(cell is not None for cell in column)}
     yield table(["run", *columns], list(zip(keys, *columns.values(), strict=True)))
@@ -132,28 +113,28 @@ def _differences(runs: Sequence[RunSummary], keys: Sequence[Markup]) -> Markup:
 
 
 def _curves(runs: Sequence[RunSummary]) -> Iterator[Content]:
-    def lines(value: Callable[[Epoch], float | None], colour: int = 0, name: str = "") -> list[Series]:
-        """A colour tells runs apart, or in a single run, valid (1) from train (0)."""
+    def lines(value: Callable[[Epoch], float | None], colour: int = _TRAIN, name: str = "") -> list[Series]:
+        """A colour tells runs apart, or in a single run, valid from train."""
         return [
             Series(
                 name if len(runs) == 1 else "",
                 [(epoch.step, found) for epoch in run.epochs if (found := value(epoch)) is not None],
-                colour if len(runs) == 1 else at,
-                run.best_step if colour else None,
+                colour if len(runs) == 1 else place,
+                run.best_step if colour == _VALID else None,
             )
-            for at, run in enumerate(runs)
+            for place, run in enumerate(runs)
         ]
 
     def valid(score: str, name: str = "") -> list[Series]:
-        return lines(lambda epoch: epoch.valid.get(score), 1, name)
+        return lines(lambda epoch: epoch.valid.get(score), _VALID, name)
 
-    train = lines(lambda epoch: epoch.train_loss, 0, "train")
+    train = lines(lambda epoch: epoch.train_loss, _TRAIN, "train")
     if len(runs) == 1:
         charts = [chart("loss", train + valid("loss", "valid"))]
     else:
         charts = [chart("train loss", train), chart("valid loss", valid("loss"))]
     names = dict.fromkeys(
-        name for run in runs for epoch in run.epochs[:1] for name in epoch.valid if name != "loss"
+        name for run in runs for epoch in run.epochs for name in epoch.valid if name != "loss"
     )
     charts += [chart(f"valid {name}", valid(name)) for name in names]
     charts.append(chart("learning rate", lines(lambda epoch: epoch.lr), from_zero=True))

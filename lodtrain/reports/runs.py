@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+import statistics
 from pathlib import Path
 from typing import Any, NamedTuple, final
 
@@ -61,9 +62,35 @@ class RunSummary:
     def __post_init__(self) -> None:
         self.epochs = _read_epochs(self.folder / METRICS)
 
+    @property
+    def epoch_count(self) -> int:
+        return self.epochs[-1].number if self.epochs else 0
+
+    @property
+    def best(self) -> Epoch | None:
+        return next((epoch for epoch in self.epochs if epoch.step == self.best_step), None)
+
+    @property
+    def main_score(self) -> str:
+        """The name of the score that defines the best model."""
+        return self.monitor or self.network.monitor().name
+
+    @property
+    def valid_scores(self) -> dict[str, float]:
+        return self.best.valid if self.best else {}
+
+    @property
+    def test_scores(self) -> dict[str, float]:
+        return flat_scores(self.test) if self.test else {}
+
+    @property
+    def tokens_per_second(self) -> int | None:
+        speeds = [epoch.tokens_per_second for epoch in self.epochs if epoch.tokens_per_second]
+        return round(statistics.median(speeds)) if speeds else None
+
 
 def read_run(folder: Path) -> RunSummary:
-    """If the data is still where it was, the best model is run on it."""
+    """A run's summary. If the data is still where it was, the best model is run on it."""
     if not (folder / METRICS).is_file():
         raise UserError(f"this is no run folder, since it has no {METRICS}. Name train's --output.", folder)
     stored = checkpoint.load(folder)

@@ -8,7 +8,7 @@ import pytest
 import lodtrain as lt
 from lodtrain import reports
 from lodtrain.reports import charts, diagram
-from lodtrain.reports.findings import confusion_matrix
+from lodtrain.reports.tables import confusion_matrix
 from tests.cli.calling import caller
 from tests.tasks import trained
 from tests.training import tasks
@@ -186,3 +186,7 @@ def test_a_curve_stays_inside_its_chart(values):
     drawn = charts.chart("loss", [charts.Series("", list(enumerate(values, 1)), 0)])
     points = [tuple(map(float, it.split(","))) for it in re.search('points="(.*?)"', drawn)[1].split()]
     assert all(0 < x < 340 and 0 < y < 210 for x, y in points) and len(points) <= 402
+
+
+def test_a_flat_curve_of_large_values_is_drawn():
+    assert 'points="56.0,66.0 356.0,66.0"' in charts.traces([1e18, 1e18], [1e18, 1e18])

@@ -4,11 +4,28 @@ from __future__ import annotations
 
 import difflib
 import logging
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 # Progress and notices. The command line prints them to stderr; Python callers configure logging.
 log = logging.getLogger("lodtrain")
+
+# What steers a terminal or reorders a line: C0 but for tabs and line ends, DEL, C1 and bidi controls.
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]|\r(?!\n)")
+
+
+def escape_controls(text: str) -> str:
+    """Text that is safe to show. The escapes are those of JSON, so JSON keeps its meaning."""
+    return _CONTROL.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+
+
+def _escape_record(record: logging.LogRecord) -> bool:
+    record.msg, record.args = escape_controls(record.getMessage()), None
+    return True
+
+
+log.addFilter(_escape_record)
 
 
 class Where(NamedTuple):
@@ -27,7 +44,7 @@ class UserError(Exception):
     """A config, data file, checkpoint or argument is wrong. Commands print it and exit with status 2."""
 
     def __init__(self, message: str, where: object = "") -> None:
-        super().__init__(f"{where}: {message}" if str(where) else message)
+        super().__init__(escape_controls(f"{where}: {message}" if str(where) else message))
 
 
 def raise_together(errors: Iterable[UserError]) -> None:

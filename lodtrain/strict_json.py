@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 
+from lodtrain.errors import escape_controls
+
 
 def as_json(value: object) -> str:
-    """One line, in which a number that is not finite is null."""
+    """One line, in which a number that is not finite is null, and every control character is escaped."""
     try:
-        return json.dumps(value, ensure_ascii=False, allow_nan=False)
+        return escape_controls(json.dumps(value, ensure_ascii=False, allow_nan=False))
     except ValueError:
         return as_json(json.loads(json.dumps(value), parse_constant=lambda _: None))

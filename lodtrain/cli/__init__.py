@@ -2,115 +2,45 @@
 
 from __future__ import annotations
 
-import io
-import logging
-import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NoReturn
-
-import click
-
-from lodtrain.cli import completion
-from lodtrain.cli.average import average
-from lodtrain.cli.check import check
-from lodtrain.cli.diff import diff
-from lodtrain.cli.evaluate import evaluate
-from lodtrain.cli.export import export
-from lodtrain.cli.generate import generate
-from lodtrain.cli.import_ import import_
-from lodtrain.cli.init import init
-from lodtrain.cli.inspect import inspect
-from lodtrain.cli.predict import predict
-from lodtrain.cli.report import report
-from lodtrain.cli.train import train
-from lodtrain.cli.version import show_version
-from lodtrain.errors import UserError, log
 
 __all__ = ["main"]
 
 
-@click.group(
-    commands=[
-        init,
-        check,
-        train,
-        evaluate,
-        predict,
-        generate,
-        inspect,
-        diff,
-        average,
-        report,
-        import_,
-        export,
-    ],
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
-)
-@click.option(
-    "--version",
-    is_flag=True,
-    is_eager=True,
-    expose_value=False,
-    callback=show_version,
-    help="Show the version and the kernels in use, and exit.",
-)
-def lodtrain() -> None:
-    """Train recurrent networks on sequences of unequal length.
-
-    MODEL is a checkpoint file, or a run folder for its best checkpoint.
-    """
-
-
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     """Run a command. The status is 0 when done, 2 for wrong input, 130 or 143 when interrupted, else 1."""
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-    handler, level = logging.StreamHandler(), log.level
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
     try:
-        sys.exit(_run(list(sys.argv[1:] if arguments is None else arguments)))
-    finally:
-        log.removeHandler(handler)
-        log.setLevel(level)
-        _release_streams()
+        with _ending_on_ctrl_c():
+            from lodtrain.cli.program import run  # late, so that Ctrl-C is quiet while it loads
 
-
-def _run(arguments: list[str]) -> int:
-    try:
-        if instruction := os.environ.get(completion.VARIABLE):
-            return completion.complete(lodtrain, instruction)
-        # Click's own main is not used, since it gives status 1 for Ctrl-C and for a closed pipe.
-        with lodtrain.make_context("lodtrain", arguments) as context:
-            lodtrain.invoke(context)
-        sys.stdout.flush()
-    except click.exceptions.Exit as error:
-        return error.exit_code
-    except click.ClickException as error:
-        error.show()
-        return error.exit_code
-    except UserError as error:
-        log.error(str(error))
-        return 2
+            sys.exit(run(list(sys.argv[1:] if arguments is None else arguments)))
     except KeyboardInterrupt:
-        return 130
-    except BrokenPipeError:
-        return 0  # the reader has all it wants
-    except OSError as error:
-        log.error(f"{error.filename or 'lodtrain'}: {error.strerror or error}.")
-        return 1
-    except MemoryError:
-        log.error("lodtrain: out of memory. Try smaller batches, shorter sequences or a smaller model.")
-        return 1
-    return 0
+        sys.exit(130)
 
 
-def _release_streams() -> None:
-    """Drop output that cannot be written, or Python complains of it again as it exits."""
-    for stream in (sys.stdout, sys.stderr):
-        try:
-            stream.flush()
-        except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+@contextmanager
+def _ending_on_ctrl_c() -> Iterator[None]:
+    """After Ctrl-C the block ends in KeyboardInterrupt, even if an import made another error of it."""
+    is_default = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not is_default or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    was_pressed = False
+
+    def interrupt(_number: int, _frame: object) -> None:
+        nonlocal was_pressed
+        was_pressed = True
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if was_pressed:
+            raise KeyboardInterrupt

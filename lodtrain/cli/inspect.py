@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lodtrain.cli.output import bars, shape_text, table
-from lodtrain.lod import Array
 from lodtrain.strict_json import as_json
+
+if TYPE_CHECKING:
+    from lodtrain.lod import Array
 
 _STATISTICS = ("count", "mean", "std", "min", "max", "norm", "non_finite")
 _BAR_WIDTH = 50

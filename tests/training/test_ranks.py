@@ -188,3 +188,10 @@ assert [ranks.backend("cpu", threads).threads for threads in (None, 2)] == [3, 2
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     _, errors, status = launch(tmp_path, "-n", 2, sys.executable, "-c", script)
     assert status == 0, errors
+
+
+def test_under_open_mpi_the_run_names_a_signal_that_saves_and_stops(tmp_path, monkeypatch):
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    _, errors, status = train(2, TASKS["tagger"](tmp_path), fault="os.kill(os.getpid(), signal.SIGUSR1)")
+    assert status == 128 + signal.SIGTERM, errors
+    assert errors.count("kill -USR1") == errors.count("holds step 28.") == 1, errors

@@ -171,11 +171,11 @@ def test_only_the_first_scoring_costs_a_save(config, run, monkeypatch):
     assert [event for event in events if event != BEST] == [LAST, *["score", LAST] * 3]
 
 
-@pytest.mark.parametrize(("owner", "name", "number"), [(Trainer, "step", 2 * STEPS), (Scorer, "_batches", 2)])
+@pytest.mark.parametrize(("owner", "name", "number"), [(Trainer, "step", 2 * STEPS), (Scorer, "__call__", 2)])
 def test_a_signal_does_not_wait_for_scoring_to_save(config, run, monkeypatch, owner, name, number):
     saved = []
     before_call(
-        monkeypatch, Scorer, "_batches", 2, lambda: saved.append(checkpoint.load(run / LAST).training["step"])
+        monkeypatch, Scorer, "__call__", 2, lambda: saved.append(checkpoint.load(run / LAST).training["step"])
     )
     before_call(monkeypatch, owner, name, number, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):

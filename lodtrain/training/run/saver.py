@@ -7,6 +7,7 @@ only to drop the lines past it and to make the copies again. Of several ranks, t
 from __future__ import annotations
 
 import dataclasses
+import math
 import time
 from pathlib import Path
 from typing import Any, final
@@ -42,7 +43,7 @@ class Saver:
         """Refuse a disk that cannot hold one checkpoint of this size, and warn if it cannot hold them all."""
         folder, trainer = self._folder, self._trainer
         free = check_room(folder.last, size)
-        best = size - sum(slot.nbytes for slot in trainer.updater.slots().values())
+        best = size - 4 * sum(math.prod(slot.shape) for slot in trainer.updater.slots().values())  # float32
         most = best + size * (2 + trainer.config.train.keep)  # A save lies beside the one that it replaces.
         if most > (room := free + folder.checkpoint_bytes()):
             log.warning(

@@ -10,6 +10,7 @@ import lodtrain as lt
 from lodtrain.errors import UserError
 from tests.model.building import build, examples
 from tests.tasks import write_jsonl
+from tests.training import tasks
 
 LARGEST = 2**63 - 1
 TANH = {"type": "tanh"}
@@ -58,7 +59,7 @@ def test_a_window_far_outside_reads_zeros(train, start):
 def test_more_lanes_than_tokens(tmp_path):
     (tmp_path / "train.txt").write_text("a b c\nb a\n")
     config = {
-        "data": {"train": str(tmp_path / "train.txt"), "valid": None, "stream": True},
+        "data": {"train": str(tmp_path / "train.txt"), "valid": str(tmp_path / "train.txt"), "stream": True},
         "model": {
             "embed": {"type": "embedding", "size": 2},
             "out": {"type": "language_model", "target": "text"},
@@ -116,3 +117,9 @@ def test_a_chain_through_another_option_that_is_too_long_is_refused(tmp_path):
     ]
     with pytest.raises(UserError, match=r"model\.x400: this layer needs too long a chain"):
         build(tmp_path, "\n".join(lines) + ENDS + "embed: {type: embedding, input: text, size: 2}")
+
+
+def test_a_share_in_quotes_is_explained(tmp_path):
+    path = tasks.classifier(tmp_path)
+    with pytest.raises(UserError, match="write it without quotes"):
+        lt.train(path, ['data.valid="0.25"'], output=tmp_path / "run")

@@ -162,6 +162,8 @@ def _why_nothing(path: Path) -> str:
     missing = path.relative_to(base)
     if _is_archive(base):
         hint = suggest(missing.as_posix(), [source.member for source in _members(base, ())])
+    elif missing.name.startswith("0.") and missing.name[2:].isdecimal():
+        hint = "If this is a share, write it without quotes."
     elif base.is_dir():
         names = [entry.name for entry in base.iterdir() if not _is_hidden(entry.name)]
         hint = suggest(missing.parts[0], sorted(names))

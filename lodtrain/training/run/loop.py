@@ -111,7 +111,7 @@ class Loop:
         options, size = self._options, None
         if options.batch_size and not options.batch_tokens:
             parts = options.accumulate * self._ranks.count
-            size = math.ceil(options.batch_size * (options.bptt or 1) / parts)
+            size = min(math.ceil(options.batch_size * (options.bptt or 1) / parts), 2**31)  # fits in int64
         return self._scorer(dataset, self._trainer.scope, size)
 
     def _steps_left(self) -> int:

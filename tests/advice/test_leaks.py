@@ -26,6 +26,7 @@ def amounts(make):
         ("X", lambda n, y, r: n + 1, "ids"),
         ("X", lambda n, y, r: 3 * n + r.randint(0, 2), "ids"),
         ("X", lambda n, y, r: n * 7 % 120, "ids"),
+        ("X", lambda n, y, r: 1000 * n, "ids"),
         ("X", lambda n, y, r: 1000 * n + r.randint(0, 999), "cut into ranges"),
         ("X", lambda n, y, r: hashlib.sha1(bytes(n)).hexdigest()[:6], "ids"),
         ("X", lambda n, y, r: "ab"[y], "a copy of 'label'"),
@@ -105,6 +106,11 @@ def test_a_life_is_not_computed_from_its_end(start):
     life = sequences(lambda u, t, length, r: [u, t, *noise(r), length, min(length - t, 15)])
     text = table("unit cycle s last rul", life)
     assert choices(start({"a.csv": text})) == "regressor rul < s by unit in cycle"
+
+
+def test_a_range_of_the_target_is_left_out(start):
+    text = table("a b band y", amounts(lambda a, b, c: [a, b, "high" if c > 5 else "low", c]))
+    assert choices(start({"a.csv": text}, target="y")) == "regressor y < a b"
 
 
 def test_a_forecast_keeps_the_past_of_its_parts(start):

@@ -55,6 +55,14 @@ WIDE = rows(lambda n, r: [f"H{n}", *(100 * (n % 7) + r.random() for _ in range(1
             {},
             "a.csv:12: .* a total",
         ),
+        ("a.csv", table("shop y", [["Alle", 30], *[["a", 3]] * 10]), {}, "a.csv:2: .* a total"),
+        (
+            "a.csv",
+            table("shop y", [*[["a", 3]] * 10, ["a Total", 30], *[["b", 2]] * 9]),
+            {},
+            "a.csv:12: .* a total",
+        ),
+        ("a.jsonl", '{"text": "a b", "y": 1}\n{"text": "c d"}\n', {}, "'y' is left out: record 2 lacks it"),
         ("a.csv", REVIEWS.replace("stars", "text"), {}, "2 columns are called 'text'"),
     ],
 )
@@ -62,6 +70,11 @@ def test_what_does_not_fit_is_refused_and_writes_nothing(start, name, text, flag
     with pytest.raises(UserError, match=message):
         start({name: text}, **flags)
     assert not Path("c.yaml").exists()
+
+
+def test_amounts_in_brackets_are_named_and_not_left_out(start):
+    with pytest.raises(UserError, match=r"column 'rate': '\(\d+\)' is not a number"):
+        start({"a.csv": rated(lambda n: f"({n})" if n % 2 else n)})
 
 
 def test_amounts_in_mixed_units_are_no_classes(start):

@@ -103,6 +103,39 @@ CASES = {
         {"task": "classify"},
         "classifier label < text",
     ),
+    "a digit as the last word": (
+        {"a.txt": lines(lambda n, r: f"{sentence(r)} {n % 2}")},
+        {},
+        "classifier label < text",
+    ),
+    "a label as the last word": (
+        {"a.txt": lines(lambda n, r: f"{sentence(r)} {'ab'[n % 2]}")},
+        {"task": "classify"},
+        "classifier label < text",
+    ),
+    "sets of numbered classes": (
+        {
+            "a.jsonl": lines(
+                lambda n, r: json.dumps({"text": sentence(r), "labels": r.sample(range(6), n % 3 + 1)})
+            )
+        },
+        {},
+        "classifier labels < text",
+    ),
+    "formulas": (
+        {"a.csv": table("smiles logp", rows(lambda n, r: ["".join(r.choices("CNO=", k=20)), *noise(r)]))},
+        {},
+        "regressor logp < smiles",
+    ),
+    "coordinates": (
+        {
+            "a.csv": table(
+                "trial_id t x y gesture", sequences(lambda s, t, _, r: [s, t, *noise(r, 2), "ab"[s % 2]])
+            )
+        },
+        {},
+        "classifier gesture < x y by trial_id in t",
+    ),
     # Several files
     "a class an extension": ({"d/a.pos": PROSE, "d/a.neg": OTHER_PROSE}, {}, "classifier file < text"),
     "a class a name": ({"d/ham.txt": PROSE * 2, "d/spam.txt": OTHER_PROSE}, {}, "classifier file < text"),
@@ -191,7 +224,17 @@ CASES = {
         {},
         "classifier outcome < activity by case in time",
     ),
+    "items of sessions": (
+        {"a.csv": table("session item_id", sequences(lambda s, t, _, r: [s, r.randint(1, 30)]))},
+        {},
+        "language_model item_id < by session",
+    ),
     # Remaining life
+    "the life of one unit": (
+        {"a.csv": series("t z s1 s2", lambda n: [n, 119 - n])},
+        {"target": "z"},
+        "regressor z < s1 s2",
+    ),
     "remaining life": (
         {"a.csv": engines("unit cycle s1 s2 rul", int)},
         {},
@@ -208,6 +251,16 @@ CASES = {
         "regressor s2 < s1 z by pump in run",
     ),
     # Forecasts
+    "seconds since 1970": (
+        {"a.csv": series("unix heat load", lambda n: [1_700_000_000 + 60 * n])},
+        {},
+        "regressor load < load heat in unix ahead 1",
+    ),
+    "a date and a clock": (
+        {"a.csv": series("date clock heat load", lambda n: [day(n // 24), f"{n % 24}:00"])},
+        {},
+        "regressor load < load heat in date ahead 1",
+    ),
     "days": ({"a.csv": DAILY}, {"horizon": 14}, "regressor load < load heat in date ahead 14"),
     "zones": (
         {"a.csv": series("when heat load", lambda n: [f"{day(n)} 14:00 CEST"])},

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lodtrain.advice.init.columns import Kind, Profile
-from lodtrain.advice.init.layout import EVENT_NAME
 from lodtrain.advice.init.sample import Sample, listing
 from lodtrain.advice.init.tasks import TASKS, Evidence, Strength, Task
 from lodtrain.advice.init.tasks.base import unfit
@@ -41,13 +40,16 @@ def _targets(sample: Sample) -> list[Profile]:
     """The columns that might be the target."""
     if sample.target or len(sample.columns) == 1:
         return [sample.target or sample.columns[0]]
-    return [
-        column
-        for column in sample.free_columns
-        if column.kind not in (Kind.ID, Kind.TIME, Kind.CONSTANT, Kind.NESTED)
-        or EVENT_NAME.fullmatch(column.name)
-        if not (column.is_named_calendar and column.kind is Kind.NUMBER and column is not sample.columns[-1])
-    ] or sample.columns[-1:]
+    return [column for column in sample.free_columns if _could_be_target(column, sample)] or sample.columns[
+        -1:
+    ]
+
+
+def _could_be_target(column: Profile, sample: Sample) -> bool:
+    if column.kind is Kind.ID:  # such as the items of a session
+        return bool(sample.layout.ids) and column.repeats
+    is_calendar = column.is_named_calendar and column.kind is Kind.NUMBER and column is not sample.columns[-1]
+    return not is_calendar and column.kind not in (Kind.TIME, Kind.CONSTANT, Kind.NESTED)
 
 
 def _evidence(task: Task) -> Evidence:
@@ -65,7 +67,13 @@ def _rank(candidate: Candidate) -> tuple[bool, bool, bool, Strength, int]:
     target, strength = candidate.task.target, candidate.evidence.strength
     is_filled = not target.is_mostly_empty or target in candidate.task.sample.constants
     position = candidate.task.sample.columns.index(target)
-    return strength >= Strength.WEAK, target.is_named_target, is_filled, strength, position
+    return strength >= Strength.WEAK, _is_named(target, candidate.task.sample), is_filled, strength, position
+
+
+def _is_named(target: Profile, sample: Sample) -> bool:
+    """After an x, and with more columns to come, y is a coordinate."""
+    is_inside = target.name == "y" and target is not sample.columns[-1]
+    return target.is_named_target and not (is_inside and any(column.name == "x" for column in sample.columns))
 
 
 def _alternatives(sample: Sample, best: Candidate, others: Sequence[Candidate]) -> list[str]:
@@ -84,9 +92,9 @@ def _alternatives(sample: Sample, best: Candidate, others: Sequence[Candidate]) 
         for other in others
         if other is rivals.get(other.task.target)
     ]
-    if target.is_named_target and not named:
+    if _is_named(target, sample) and not named:
         return remarks
-    guess = "by its name" if target.is_named_target else "a guess"
+    guess = "by its name" if _is_named(target, sample) else "a guess"
     advice = f"--target could name {listing(named)}" if named else "--target names another"
     return [*remarks, f"The target is {target}, {guess}; {advice}."]
 

@@ -30,6 +30,9 @@ _DAY = (
     r"(\d\d?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[- ](\d\d?,? )?\d{2,4}"
 )
 _DATE = re.compile(rf"([a-z]+,? )?({_DAY})([ T,]+{_CLOCK})?|{_CLOCK}", re.I)
+# As 20240131, or as seconds or milliseconds since 1970.
+_NUMBERED_TIME = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d|1\d{9}(\d{3})?")
+_BOOKKEEPERS_NEGATIVE = re.compile(r"\W?\(\W?[\d.,]+\)|[\d.,]+-")
 _LISTS = (list, np.ndarray)
 
 NEARLY_ALL = 0.95  # leaves room for mistakes, whose lines are named when the data is read for real
@@ -167,7 +170,7 @@ class Profile:
     @cached_property
     def has_class_codes(self) -> bool:
         """Whether its numbers look like the codes of classes: few, whole, and with no unit."""
-        if self.numbers is None or not self.is_whole or self.stated:
+        if self.numbers is None or not self.is_whole or self.stated or self.is_named_id:
             return False
         if self.is_named_class:
             return self.repeats or len(self.values) == 2
@@ -211,8 +214,11 @@ class Profile:
             return Kind.TIME
         if self.is_named_id or self._counts_rows():
             return Kind.ID
+        if self.numbers is not None:
+            return Kind.NUMBER
         if self.all_numbers is not None:
-            return Kind.SERIES if self.numbers is None else Kind.NUMBER
+            are_codes = self.is_named_target and self.is_whole and self._is_sets()
+            return Kind.LABELS if are_codes else Kind.SERIES
         return self._kind_of_words()
 
     @cached_property
@@ -229,9 +235,14 @@ class Profile:
         if self.numbers is None:
             dates = sum(count for value, count in self.values.items() if _DATE.fullmatch(value))
             return dates >= min(NEARLY_ALL * self.values.total(), max(self.values.total() - 1, 1))
+        if _TIME_NAME.fullmatch(self.name):
+            return True
         # A name such as response_time is a duration's, unless the numbers keep rising.
-        is_rising = len(self.cells) > 1 and np.mean(np.diff(self.numbers) >= 0) > 0.75
-        return bool(_TIME_NAME.fullmatch(self.name) or (is_rising and re.search("(^|_)time(_|$)", self.name)))
+        is_rising = len(self.values) > 2 and np.mean(np.diff(self.numbers) >= 0) > 0.75
+        is_like_time = re.search("(^|_)time(_|$)", self.name) or all(
+            map(_NUMBERED_TIME.fullmatch, self.values)
+        )
+        return bool(is_rising and is_like_time and not self.is_named_id)
 
     def _counts_rows(self) -> bool:
         """Whole numbers so close together would repeat by chance. An index does not, even if shuffled."""
@@ -239,7 +250,7 @@ class Profile:
         if self.numbers is None or not self.is_whole or len(self.values) < rows or self.is_named_target:
             return False
         spread = np.ptp(self.numbers) + 1
-        return bool(rows > 2 and (spread == rows or spread <= rows * rows / 20))
+        return rows > 2 and bool(not np.diff(self.numbers, 2).any() or spread <= max(rows, rows * rows / 20))
 
     def _kind_of_words(self) -> Kind:
         length = self.lengths[self.lengths > 0].mean()
@@ -291,7 +302,7 @@ def _with_lists(cells: list[Any]) -> list[Any]:
 def _read_numbers(counts: Counter[str]) -> Array | None:
     """A number for each value, if nearly all are numbers. One that is unreadable counts as 0.
 
-    Many amounts in mixed units are numbers too, so that they are refused rather than learnt as classes.
+    Many amounts in mixed units or as (1.50) are numbers too, so that their line is named when they are read.
     """
     for mark in (".", ","):
         reader, numbers, spare = NumberReader(mark), [], (1 - NEARLY_ALL) * counts.total()
@@ -300,7 +311,8 @@ def _read_numbers(counts: Counter[str]) -> Array | None:
                 numbers.append(reader.read(value))
             except ValueError:
                 numbers.append(0.0)
-                spare -= 0 if len(counts) > _MOST_CODES and _has_unit(value) else count
+                is_amount = _has_unit(value) or _BOOKKEEPERS_NEGATIVE.fullmatch(value)
+                spare -= 0 if is_amount and len(counts) > _MOST_CODES else count
                 if spare < 0:
                     break
         else:

@@ -18,7 +18,7 @@ def add_text(draft: Draft, column: Profile, name: str | None = None, spelled: bo
     if not spelled and (column.kind is Kind.WORD or is_unspaced):
         reason = f"{column.characters / len(column.cells):.0f} characters on average"
         return [draft.add_field(name, "tokens", column, reason, split="chars")]
-    reason = f"{column.lengths.mean():.0f} words on average"
+    reason = f"{column.lengths.mean():.0f} word(s) on average"
     rare = {"min_count": 2} if sum(count > 1 for count in column.vocabulary.values()) >= 100 else {}
     fields = [draft.add_field(name, "tokens", column, reason, lower=True, **rare)]
     if spelled or (column.characters < _MOST_SPELLED and column.lengths.mean() < 100):

@@ -53,6 +53,8 @@ def _leak(target: Profile, column: Profile, rows: Indices) -> Leak | None:
         return Leak(f"each of its values has only one value of {target}")
     if _decides((column.codes[rows] >= 0).astype(np.int64), target.codes[rows]):
         return Leak(f"whether it is empty tells {target}")
+    if target.numbers is not None and column.repeats and _is_cut(target.numbers[filled], own):
+        return Leak(f"it is {target} cut into ranges")
     if column.numbers is None:
         return None
     numbers = column.numbers[filled]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise, product
 from typing import final
 
 import numpy as np
@@ -19,6 +20,7 @@ from lodtrain.errors import UserError, Where, suggest
 _SAMPLE_ROWS = 200_000
 _MOST_LISTED = 12
 _FEWEST_STEPS = 8
+_TOTAL = re.compile(r"(\S+ )?(sub-?)?totals?:?( \S+)?", re.I)
 _STATED = {"label": Kind.LABEL, "number": Kind.NUMBER, "text": Kind.TEXT}
 
 
@@ -36,7 +38,7 @@ class Sample:
             Profile(column, [row[column] for row in rows], _STATED.get(description.types.get(column, "")))
             for column in description.columns
         ]
-        _refuse_total(self.columns, rows[-1].where)
+        _refuse_totals(self.columns, [row.where for row in rows])
         self.target = None if flags.target is None else self._named(flags.target, "--target")
         self.layout = self._layout()
 
@@ -76,7 +78,8 @@ class Sample:
 
     def summary(self) -> str:
         held = listing([f"{column} holds {column.kind}" for column in self.columns])
-        return f"In {self.rows:,} row(s) of format {self.files.reader.name}, {held}."
+        unread = [f" {name} is left out: {why}." for name, why in self.files.description.left_out.items()]
+        return f"In {self.rows:,} row(s) of format {self.files.reader.name}, {held}.{''.join(unread[:3])}"
 
     @cached_property
     def _sequences(self) -> list[Profile]:
@@ -141,11 +144,21 @@ def listing(entries: Sequence[str]) -> str:
     return ", ".join(entries[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
 
 
-def _refuse_total(columns: Sequence[Profile], last_row: Where) -> None:
-    """A spreadsheet's last row may add up the others, under any name or none."""
-    for column in columns:
-        if column.numbers is not None and np.count_nonzero(above := np.nan_to_num(column.numbers[:-1])) > 5:
-            last = column.numbers[-1]
-            if abs(last) > 2 * np.abs(above).max() and np.isclose(last, above.sum(), rtol=1e-3):
-                problem = f"this row's {column} is the sum of those above it, so it is a total and no example"
-                raise UserError(f"{problem}. Remove it", last_row)
+def _refuse_totals(columns: Sequence[Profile], places: Sequence[Where]) -> None:
+    """A spreadsheet's first or last row may add up the others, and one that says total, a block of them."""
+    words = {
+        value
+        for column in columns
+        if column.numbers is None
+        for value in column.values
+        if _TOTAL.fullmatch(value)
+    }
+    named = {row for column in columns if words for row, text in enumerate(column.texts) if text in words}
+    ends = [-1, *sorted(named | {len(places) - 1})]
+    blocks = [(0, slice(1, None))] + [(row, slice(above + 1, row)) for above, row in pairwise(ends)]
+    for column, (row, block) in product(columns, blocks):
+        if column.numbers is not None and np.count_nonzero(terms := np.nan_to_num(column.numbers[block])) > 5:
+            value = column.numbers[row]
+            if abs(value) > 2 * np.abs(terms).max() and np.isclose(value, terms.sum(), rtol=1e-3):
+                problem = f"this row's {column} is the sum of {len(terms):,} others, so it is a total"
+                raise UserError(f"{problem}. Remove it", places[row])

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, ClassVar, final
 
 from lodtrain.data.example import Column, Example, Header
@@ -51,9 +51,9 @@ class Jsonl(Table, format="jsonl"):
             raise UserError(
                 "its lines have no key in common. Write one object a line, all alike", file.source
             )
-        others = {
-            repr(key): "some records lack it" for record in objects for key in record if key not in keys
-        }
+        partial = [key for key in dict.fromkeys(chain.from_iterable(objects)) if key not in keys]
+        lacking = {key: [key in record for record in objects].index(False) + 1 for key in partial}
+        others = {repr(key): f"record {number} lacks it" for key, number in lacking.items()}
         return Description(keys, left_out=others)
 
 

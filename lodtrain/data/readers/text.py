@@ -19,8 +19,10 @@ _LABELLED = (
     r"(?P<label>[A-Z]+):\w+\s+(?P<text>.*)",
     r"(?P<label>[\w-]+)(?:\t| *\|+ *|[,;](?! ))(?P<text>.*)",
     r"(?P<text>.*?)(?:\t| *\|+ *|[,;@])(?P<label>[\w-]+) *",
+    r"(?P<text>.*)\s(?P<label>-?\d) *",
 )
-_FIRST_WORD = r"(?P<label>[^\s:]+):?\s+(?P<text>.*)"  # any text has one, so it is a label only on request
+# Any text has a first and a last word, so these are labels only on request.
+_ON_REQUEST = (r"(?P<label>[^\s:]+):?\s+(?P<text>.*)", r"(?P<text>.*)\s(?P<label>[\w-]+) *")
 
 
 @final
@@ -59,15 +61,19 @@ class Text(Reader, format="text"):
 
     def describe(self, file: File, request: Request) -> Description:
         lines = [line.strip() + " " for line in file.sample() if line.strip()]
-        for pattern in (*_FASTTEXT, *_LABELLED, *([_FIRST_WORD] if "label" in request.columns else [])):
+        classes = {}
+        for pattern in (*_FASTTEXT, *_LABELLED, *(_ON_REQUEST if "label" in request.columns else ())):
             labels = [match["label"] for line in lines if (match := re.fullmatch(pattern, line))]
             # A few lines may lack their label. Reading then names them.
-            is_few = 1 < len(set(labels)) <= len(lines) / 2
-            if len(labels) >= 0.98 * len(lines) and (is_few or pattern in _FASTTEXT):
-                return Description(
-                    ["label", "text"], {"pattern": pattern}, {"label": "label", "text": "text"}
-                )
-        return Description(["text"])
+            if len(labels) >= 0.98 * len(lines):
+                if pattern in _FASTTEXT:
+                    classes[pattern] = 0
+                elif 1 < len(set(labels)) <= len(lines) / 2:
+                    classes[pattern] = len(set(labels))
+        if not classes:
+            return Description(["text"])
+        pattern = min(classes, key=classes.__getitem__)
+        return Description(["label", "text"], {"pattern": pattern}, {"label": "label", "text": "text"})
 
 
 def _match(pattern: re.Pattern[str], line: str) -> re.Match[str] | None:

@@ -15,6 +15,7 @@ from lodtrain.lod import Array
 _COLUMNS = ["target", "series"]
 _SEPARATOR = re.compile(r" *[\t,] *| +")
 _EXPONENTIAL = re.compile(r"-?\d\.\d+e\+\d+")
+_CLASS = re.compile(r"-?\w+(\.0+)?")
 _FEWEST_STEPS = 8
 
 
@@ -36,10 +37,13 @@ class Ucr(Reader, format="ucr"):
         cases = [_case(line) for line in file.sample() if not is_blank(line.replace(",", ""))]
         width = min((len(steps) for _, steps in cases), default=0)
         try:
-            table = np.array([[target, *steps[:width]] for target, steps in cases], np.float64)
+            table = np.array([steps[:width] for _, steps in cases], np.float64)
         except ValueError:
             return Evidence.NONE
-        return Evidence.CONTENT if width >= _FEWEST_STEPS and _is_class_and_series(table) else Evidence.NONE
+        classes = {target for target, _ in cases}
+        are_classes = 1 < len(classes) <= max(2, len(cases) / 2) and all(map(_CLASS.fullmatch, classes))
+        fits = are_classes and width >= _FEWEST_STEPS and _are_series(table, len(classes))
+        return Evidence.CONTENT if fits else Evidence.NONE
 
     def describe(self, file: File, request: Request) -> Description:
         return Description(list(_COLUMNS), types={"target": "label"})
@@ -57,12 +61,10 @@ def _case(line: str) -> tuple[str, list[str]]:
     return f"{float(target):g}" if _EXPONENTIAL.fullmatch(target) else target, steps
 
 
-def _is_class_and_series(table: Array) -> bool:
-    """A few whole numbers come first. In the rest, neighbours share a range, as unrelated columns do not."""
-    classes, steps = table[:, 0], table[:, 1:]
-    is_class = not (classes % 1).any() and 1 < len(set(classes)) <= max(2, len(classes) / 2)
-    low, high = np.fmin.reduce(steps), np.fmax.reduce(steps)
+def _are_series(table: Array, classes: int) -> bool:
+    """Neighbouring steps share a range, as unrelated columns do not. And no class comes last."""
+    low, high = np.fmin.reduce(table), np.fmax.reduce(table)
     overlaps = (low[1:] <= high[:-1]) & (low[:-1] <= high[1:])
-    has_class_last = 1 < len(set(steps[:, -1])) <= len(set(classes))
-    is_header = (np.diff(table[0]) == 1).all()
-    return bool(is_class and overlaps.mean() >= 0.9 and not has_class_last and not is_header)
+    has_class_last = 1 < len(set(table[:, -1])) <= classes
+    has_header = (np.diff(table[0]) == 1).all()
+    return bool(overlaps.mean() >= 0.9 and not has_class_last and not has_header)

@@ -53,6 +53,8 @@ class Forecast(Task):
         if countdown := remaining_life(self.layout, target):
             return Evidence(Strength.ON_REQUEST, f"{countdown}, so its past is not known in use")
         evidence = self._of_times()
+        if target.is_named_id:
+            return Evidence(Strength.ON_REQUEST, f"{target} is named like an id")
         is_class = target.has_class_codes and (len(target.values) == 2 or target.is_named_class)
         if is_class or has_text or self.rows < 10:
             most = Strength.WEAK if self.layout.has_even_times else Strength.ON_REQUEST
@@ -68,13 +70,19 @@ class Forecast(Task):
             return Evidence(strength, f"each row has its own time in {time}")
         if time and layout.moments is not None and not _is_sorted(layout):
             return unfit(f"the times in {time} repeat. Name the column that tells the series apart with --id")
-        calendar = [column for column in self.sample.free_columns if column.is_named_calendar]
+        calendar = [
+            column
+            for column in self.sample.free_columns
+            if column.is_named_calendar or column.kind is Kind.TIME
+        ]
         if calendar and Layout(layout.rows, layout.columns + calendar).sizes.mean() < 1 / NEARLY_ALL:
-            names = " and ".join(map(str, calendar))
+            names = ", ".join(map(str, layout.columns + calendar))
             return Evidence(Strength.CLEAR, f"the rows differ in {names}, and are taken in the file's order")
         if time:
             return Evidence(Strength.WEAK, f"{time} is in order. It repeats: for several series, give --id")
-        is_all_there_is = layout.ids or not self.sample.scalars(self.target)
+        is_all_there_is = layout.ids or not (
+            self.sample.scalars(self.target) or self.sample.sequences(self.target)
+        )
         strength = Strength.LIKELY if is_all_there_is else Strength.WEAK
         return Evidence(strength, "no column holds times, so the rows are taken in the file's order")
 

@@ -18,7 +18,7 @@ _STRUCTURES = {
     "several numbers and little else": re.compile(r"^([-+]?[\d.][\d.:eE+-]*[\s,;]+){2,}\S+$"),
     "a label among their words": re.compile("__label__"),
 }
-_FEW_FIRST_WORDS = 20
+_MOST_LABELS = 20
 
 
 @final
@@ -65,8 +65,9 @@ class Language(Task):
         if has_sentences:
             draft.set_data("stream", True, "one long text; remove this if the lines are unrelated")
             draft.size = tokens if by_words else text.characters
-        first = {words(line)[0] for line in text.values}
-        if text.lengths.min() > 1 and 1 < len(first) <= min(_FEW_FIRST_WORDS, len(text.values) / 5):
-            draft.remarks.append(
-                f"Each line starts with one of {len(first)} words. If they are labels, give --task classify."
-            )
+        for verb, index in (("starts", 0), ("ends", -1)):
+            ends = {words(line)[index] for line in text.values}
+            is_few = 1 < len(ends) <= min(_MOST_LABELS, len(text.values) / 5)
+            if is_few and text.lengths.min() > 1 and all(re.search(r"\w", end) for end in ends):
+                seen = f"Each line {verb} with one of {len(ends)} words"
+                draft.remarks.append(f"{seen}. If they are labels, give --task classify.")

@@ -30,8 +30,10 @@ class NextEvent(Task):
             return Evidence(
                 Strength.ON_REQUEST if target.is_whole else Strength.NONE, f"{target} holds amounts"
             )
+        if (target.marks_spans or target.is_named_target) and self.sample.steps(target):
+            return Evidence(Strength.ON_REQUEST, reason)
         # Events come when they will, and differ from the one before. Readings come by the clock.
-        if rate < 0.25 or target.is_named_class:
+        if rate < 0.25 or target.is_named_target:
             return Evidence(Strength.WEAK, reason)
         if is_named:
             return Evidence(Strength.CLEAR, reason)

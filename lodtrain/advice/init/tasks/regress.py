@@ -37,7 +37,11 @@ class Regress(Task):
             return Evidence(Strength.CLEAR, countdown)
         if not self.sample.target and not target.is_named_target and self.sample.has_a_series_a_row:
             return unfit("each row looks like one series, with a step a column, and has no target")
-        is_weak = len(target.values) == 2 or (target.has_class_codes and target.is_named_class)
+        is_weak = (
+            target.is_named_id
+            or len(target.values) == 2
+            or (target.has_class_codes and target.is_named_class)
+        )
         return Evidence(Strength.ON_REQUEST if is_weak else Strength.PLAUSIBLE, f"{target} holds numbers")
 
     def write(self, draft: Draft) -> None:
@@ -53,7 +57,7 @@ class Regress(Task):
 
 def remaining_life(layout: Layout, target: Profile) -> str:
     """The evidence that a column tells how long a sequence has left, which is unknown until it has ended."""
-    if target.numbers is None or not layout.ids or layout.is_constant(target):
+    if target.numbers is None or layout.is_constant(target):
         return ""
     if _REMAINING_NAME.fullmatch(target.name):
         return f"{target} is named like a remaining life"
@@ -65,4 +69,4 @@ def remaining_life(layout: Layout, target: Profile) -> str:
     rates = changes[falls] / (1 if layout.moments is None else layout.changes(layout.moments)[falls] + 1e-30)
     ends = np.delete(target.numbers, layout.neighbours[0])
     is_steady = np.isclose(rates, np.median(rates), rtol=0.01, atol=0).mean() >= NEARLY_ALL
-    return f"{target} counts down in each {layout.name}" if is_steady or not np.ptp(ends) else ""
+    return f"{target} counts down" if is_steady or (layout.ids and not np.ptp(ends)) else ""

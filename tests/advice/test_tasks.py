@@ -8,6 +8,7 @@ import pytest
 from lodtrain.advice.init.tasks import TASKS
 from lodtrain.cli.init import init as command
 from lodtrain.data import load_splits
+from lodtrain.errors import UserError
 from lodtrain.training import Trainer
 from tests.advice.samples import (
     DAILY,
@@ -48,6 +49,11 @@ CASES = {
     # Classes and numbers
     "ratings": ({"a.csv": REVIEWS}, {}, "classifier stars < text"),
     "ratings as numbers": ({"a.csv": REVIEWS}, {"task": "regress"}, "regressor stars < text"),
+    "a label as a number": (
+        {"a.csv": table("text label size", rows(lambda n, r: [sentence(r), n % 5, *noise(r)]))},
+        {"task": "regress"},
+        "regressor label < text",
+    ),
     "percent": ({"a.csv": rated("{}%".format)}, {}, "regressor rate < text"),
     "a few prices": ({"a.csv": rated(lambda n: f"${n % 4 * 5}")}, {}, "regressor rate < text"),
     "weights": ({"a.csv": rated("{} kg".format)}, {}, "regressor rate < text"),
@@ -353,6 +359,9 @@ def test_a_ucr_series_loses_its_padding(start):
     padded = [[*row, *["NaN" if n % 2 else 0.5] * 3] for n, row in enumerate(UCR)]
     config = start({"a.tsv": table("", padded, "\t")})
     assert set(load_splits(config.data, 1).train["series"].levels[0].lengths) == {12, 15}
+    Path("a.tsv").write_text(table("", [row[1:] for row in UCR], "\t"))
+    with pytest.raises(UserError, match=r"a.tsv:1: '0.844' is no class"):
+        load_splits(config.data, 1)
 
 
 @pytest.mark.parametrize(

@@ -18,18 +18,24 @@ class Candidate(NamedTuple):
     evidence: Evidence
 
     @property
+    def fits(self) -> bool:
+        flags = self.task.sample.flags
+        return self.evidence.strength >= (
+            Strength.ON_REQUEST if flags.task or flags.horizon else Strength.WEAK
+        )
+
+    @property
     def flags(self) -> str:
         return f"--task {self.task.name} --target {shlex.quote(str(self.task.target.column))}"
 
 
 def choose_task(sample: Sample) -> tuple[Task, list[str]]:
-    """The best reading that the flags allow, and remarks on why, and on what else is plausible."""
+    """The best candidate that the flags allow, and remarks on why, and on what else is plausible."""
     flags = sample.flags
     tasks = [task(sample, target) for target in _targets(sample) for task in TASKS]
     candidates = sorted((Candidate(task, _evidence(task)) for task in tasks), key=_rank, reverse=True)
-    least = Strength.ON_REQUEST if flags.task or flags.horizon else Strength.WEAK
     allowed = [candidate for candidate in candidates if flags.task in (None, candidate.task.name)]
-    fitting = [candidate for candidate in allowed if candidate.evidence.strength >= least]
+    fitting = [candidate for candidate in allowed if candidate.fits]
     if not fitting:
         raise UserError(_refusal(sample, allowed, candidates), sample.files.train)
     best, *others = fitting
@@ -40,9 +46,8 @@ def _targets(sample: Sample) -> list[Profile]:
     """The columns that might be the target."""
     if sample.target or len(sample.columns) == 1:
         return [sample.target or sample.columns[0]]
-    return [column for column in sample.free_columns if _could_be_target(column, sample)] or sample.columns[
-        -1:
-    ]
+    possible = [column for column in sample.free_columns if _could_be_target(column, sample)]
+    return possible or sample.columns[-1:]  # so that the refusal has a column to speak of
 
 
 def _could_be_target(column: Profile, sample: Sample) -> bool:
@@ -67,7 +72,7 @@ def _rank(candidate: Candidate) -> tuple[bool, bool, bool, Strength, int]:
     target, strength = candidate.task.target, candidate.evidence.strength
     is_filled = not target.is_mostly_empty or target in candidate.task.sample.constants
     position = candidate.task.sample.columns.index(target)
-    return strength >= Strength.WEAK, _is_named(target, candidate.task.sample), is_filled, strength, position
+    return candidate.fits, _is_named(target, candidate.task.sample), is_filled, strength, position
 
 
 def _is_named(target: Profile, sample: Sample) -> bool:

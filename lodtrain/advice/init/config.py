@@ -59,12 +59,19 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
     sample = Sample(files, flags)
     task, remarks = choose_task(sample)
     draft = Draft({"valid": 0.1} | files.options, size=sample.rows, remarks=remarks + files.remarks)
-    draft.reasons["data.valid"] = "a share of train"
+    draft.reasons |= {
+        "data.valid": "a share of train",
+        "data.format": f"by its content. {files.reader.__doc__}",
+        "data.header": "the first row looks like the others",
+        "data.pattern": "each line seems to have a label",
+    }
     try:
         task.write(draft)
     except UserError as error:
         raise UserError(str(error), train) from None
     _note_left_out(draft, sample)
+    if sample.is_partial:
+        draft.remarks.append(f"Guesses and counts come from the first {sample.rows:,} rows.")
     if draft.size < _FEWEST_TO_SHARE:
         draft.set_data("valid", None, "too few examples to hold any out")
     _place(draft, {"train": train} | _siblings(draft, files, task.target), output)

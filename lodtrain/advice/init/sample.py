@@ -34,6 +34,7 @@ class Sample:
         description = files.description
         rows = list(islice(files.read(files.train, description.columns), _SAMPLE_ROWS))
         self.rows = len(rows)
+        self.is_partial = len(rows) == _SAMPLE_ROWS
         self.columns = [
             Profile(column, [row[column] for row in rows], _STATED.get(description.types.get(column, "")))
             for column in description.columns

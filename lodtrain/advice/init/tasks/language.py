@@ -31,7 +31,7 @@ class Language(Task):
             return unfit(f"the rows are steps of a {self.layout.name}, and not texts")
         if not target.values or target.kind is Kind.NESTED or target.numbers is not None:
             return unfit(f"{target} holds {target.kind}, and no text")
-        if len(self.sample.columns) > 1:
+        if len(self.sample.columns) > 1 or self.sample.files.description.left_out:
             if target.kind not in (Kind.TEXT, Kind.WORD) and not self.sample.target:
                 return unfit(f"{target} holds {target.kind}, and no text")
             return Evidence(Strength.ON_REQUEST, f"{target} holds text, but it is one column of a table")

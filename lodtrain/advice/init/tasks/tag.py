@@ -58,32 +58,29 @@ class Tag(Task):
         draft.task = f"Tag each token or step of {tagged} with {self.target}."
         if tagged.kind is Kind.SERIES:
             draft.sequences = [[fields.add_numbers(draft, [tagged], "series")]]
-            return
-        name = "words" if tagged.is_token_column else None
-        draft.sequences = [fields.add_text(draft, tagged, name, spelled=True)]
-        # By the custom of the CoNLL tasks, unnamed columns before the tags are given with the words.
-        before = (
-            self.sample.columns[: self.sample.columns.index(self.target)] if tagged.is_token_column else []
-        )
-        features = [column for column in before if column is not tagged and not column.name]
-        leaks = (
-            find_leaks(self.target.steps, [column.steps for column in (tagged, *features)])
-            if features
-            else {}
-        )
-        if tagged.is_token_column:
-            others = [column for column in self.sample.columns if column.kind is Kind.TEXT]
-            draft.left_out |= dict.fromkeys(others, "other tags, which new text will lack")
-        for column in features:
+        elif tagged.is_token_column:
+            draft.sequences = [fields.add_text(draft, tagged, "words", spelled=True)]
+            self._add_features(draft, tagged)
+        else:
+            draft.sequences = [fields.add_text(draft, tagged, spelled=True)]
+
+    def _add_features(self, draft: Draft, words: Profile) -> None:
+        """By the custom of the CoNLL tasks, the unnamed columns before the tags are given with the words."""
+        columns = self.sample.columns
+        for column in columns:
+            if column in (words, self.target) or column.kind is Kind.CONSTANT:
+                continue
             if _numbers_tokens(column):
                 draft.left_out[column] = "it numbers the tokens or the sentences"
-            elif column.steps in leaks:
+            elif column.name or columns.index(column) > columns.index(self.target):
+                draft.left_out[column] = "other tags, which new text will lack"
+            elif leaks := find_leaks(self.target.steps, [column.steps]):
                 draft.left_out[column] = leaks[column.steps].reason
-            elif column.kind is Kind.TEXT:
-                reason = "also needed when predicting"
-                draft.sequences[0].append(
-                    draft.add_field(f"feature_{column.column}", "tokens", column, reason)
+            else:
+                name = draft.add_field(
+                    f"feature_{column.column}", "tokens", column, "also needed when predicting"
                 )
+                draft.sequences[0].append(name)
 
     @cached_property
     def _words(self) -> Profile | None:
@@ -92,15 +89,13 @@ class Tag(Task):
         named = [column for column in symbols if column.name in TOKEN_NAMES]
         has_clock = self.layout.time and self.layout.time.kind is Kind.TIME
         unnamed = [column for column in symbols if self.target.marks_spans or column.kind is Kind.WORD]
-        return max(
-            named or ([] if has_clock else unnamed), key=lambda column: len(column.values), default=None
-        )
+        possible = named if named or has_clock else unnamed
+        return max(possible, key=lambda column: len(column.values), default=None)
 
     def _of_rows(self) -> Evidence:
         target = self.target
-        if not (
-            target.kind is Kind.LABEL or target.has_class_codes or (self.sample.target and target.repeats)
-        ):
+        has_classes = target.kind is Kind.LABEL or target.has_class_codes
+        if not has_classes and not (self.sample.target and target.repeats):
             return unfit(f"{target} holds {target.kind}, and no classes")
         if target in self.sample.constants:
             return unfit(f"{target} never changes within one {self.layout.name}")

@@ -55,7 +55,7 @@ $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
 # A failed compilation does not fail the install, so the old kernels must go first.
-$(VENV)/.installed: pyproject.toml setup.py $(wildcard lodtrain/backends/csrc/*) | $(VENV)/pyvenv.cfg
+$(VENV)/.installed: pyproject.toml setup.py $(wildcard lodtrain/backends/csrc/*.c lodtrain/backends/csrc/kernels/*) | $(VENV)/pyvenv.cfg
 	rm -f lodtrain/backends/_*.so
 	$(PIP) install -q -e .
 	@touch $@

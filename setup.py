@@ -34,8 +34,8 @@ setup(
     ext_modules=[
         Extension(
             f"lodtrain.backends._{name}",
-            sources=[str(SOURCES / "module.c")],
-            depends=sorted(map(str, SOURCES.iterdir())),
+            sources=[str(SOURCES / "bindings.c")],
+            depends=sorted(map(str, SOURCES.rglob("*.[ch]"))),
             define_macros=[("MODULE", f"_{name}"), *API_MACROS],
             extra_compile_args=FLAGS + flags + LAST_FLAGS,
             extra_link_args=["-pthread", *LAST_FLAGS],

@@ -56,6 +56,10 @@ class Level:
     def matches(self, other: Level) -> bool:
         return self is other or np.array_equal(self.offsets, other.offsets)
 
+    def through(self, inner: Level) -> Level:
+        """The level that leads from these sequences straight to the entries of the level below."""
+        return Level(inner.offsets[self.offsets])
+
     def take(self, sequences: Indices) -> tuple[Level, Indices]:
         """The level of the chosen sequences, and the entries that they hold."""
         starts = self.offsets[sequences]
@@ -88,7 +92,7 @@ def flatten(levels: Levels) -> Level:
     """One level that leads from the outermost sequences straight to the entries of the innermost."""
     outer = levels[0]
     for inner in levels[1:]:
-        outer = Level(inner.offsets[outer.offsets])
+        outer = outer.through(inner)
     return outer
 
 

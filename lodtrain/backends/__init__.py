@@ -6,7 +6,7 @@ import os
 import re
 
 from lodtrain.backends import driver
-from lodtrain.backends.backend import Backend
+from lodtrain.backends.backend import Backend, cut
 from lodtrain.backends.cores import requested_threads, usable_cores
 from lodtrain.backends.cpu import open_cpu
 from lodtrain.backends.reference.dense import Packed, Product
@@ -28,6 +28,7 @@ __all__ = [
     "Segment",
     "Update",
     "UpdateRule",
+    "cut",
     "select",
 ]
 
@@ -41,7 +42,6 @@ def select(
 ) -> Backend:
     """The fastest backend for a device and precision, unless LODTRAIN_KERNELS names the kernels.
 
-    The thread count belongs to the process: the latest choice holds for every backend.
     `local_rank` picks among the visible GPUs, unless the device names one.
     """
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
 from typing import Any, ClassVar, TypeAlias
 
+import numpy as np
 from numpy.typing import DTypeLike
 
-from lodtrain.backends.folding import FoldedTable
+from lodtrain.backends.machine import Machine
 from lodtrain.backends.reference import KERNELS, Twins
 from lodtrain.backends.reference.dense import Packed
-from lodtrain.backends.tape import RunTape
 from lodtrain.lod import Array
 
 # A first batch's results on some backend, by the words that a warning names them with.
@@ -20,51 +21,71 @@ Trial: TypeAlias = Callable[["Backend"], Mapping[str, Array]]
 
 
 class Backend(Twins, ABC):
-    """Arrays and kernels. `replacements` take the place of the twins of the same names and arguments."""
+    """Arrays and kernels. The `native` ones take the place of the twins of the same names and arguments."""
 
-    queue_depth: ClassVar[int]  # the training steps that may be made before their losses are read
-    takes_sparse_rows: ClassVar[bool]  # whether a Segment of `clip_and_update` may have `rows`
+    queue_depth: ClassVar[int] = 1  # the training steps that may be made before their losses are read
+    takes_sparse_rows: ClassVar[bool] = True  # whether a Segment of `clip_and_update` may have `rows`
+    machine: Machine | None = None  # set if whole plans can be compiled
 
-    def __init__(
-        self, device: str, kernels: str, threads: int, xp: Any, replacements: Mapping[str, Any]
-    ) -> None:
+    def __init__(self, device: str, kernels: str, threads: int, xp: Any, native: Mapping[str, Any]) -> None:
         self.device = device
         self.kernels = kernels
         self.threads = threads
         self.xp = xp  # the array module, for work too light to need a kernel
-        # The one kernel that a backend may lack: its twin is the loop over ordinary ops.
-        self.run_tape: RunTape | None = replacements.get("run_tape")
+        self.native = native
         # Each kernel that does its own work becomes an attribute, which a profiler can list and wrap.
         for name in KERNELS:
             kernel = getattr(self, name)
-            if name in replacements:
-                setattr(self, name, replacements[name])
+            if name in native:
+                setattr(self, name, native[name])
             elif not inspect.ismethod(kernel):
                 setattr(self, name, kernel)
 
-    @abstractmethod
     def vetted(self, trial: Trial, conclusive: bool = False) -> Backend:
         """The backend to go on with: this one, unless `device: auto` chose it and it fails the trial.
 
         Once a conclusive trial is passed, no other is run.
         """
+        return self
 
-    @abstractmethod
     def memory_error(self, error: MemoryError, advice: str) -> Exception:
         """What to raise in place of `error`. `advice` says how the caller's work could take less."""
+        return error
 
     @abstractmethod
-    def aligned_zeros(self, size: int) -> Array:
-        """A float32 vector that starts on a cache line."""
+    def aligned(self, size: int, dtype: DTypeLike = np.float32) -> Array:
+        """An empty vector that starts on a cache line."""
 
-    @abstractmethod
-    def folded_table(self, table: Array, weight: Packed, bias: Array | None) -> FoldedTable | None:
-        """A store for the rows of table @ weight + bias, unless multiplying anew is quicker."""
+    def tabulate(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """function(*arguments), on the host. An array comes back on the device, also from within a tuple.
+
+        This is how an op that lowers works with sizes and Levels: a compiled plan calls it before each run.
+        """
+        result = function(*arguments)
+        return tuple(map(self._uploaded, result)) if type(result) is tuple else self._uploaded(result)
+
+    def _uploaded(self, value: object) -> object:
+        return self.to_device(value) if isinstance(value, np.ndarray) else value
+
+    def resident(self, array: Array) -> Array:
+        """An array of this backend that outlives runs, as something to compute with."""
+        return array
+
+    def move(self, source: Array, out: Array) -> None:
+        """out[...] = source, where the run does not use `out` before. A compiled plan computes it there."""
+        out[...] = source
+
+    def full(self, shape: tuple[int, ...], value: float, dtype: DTypeLike) -> Array:
+        array = self.empty(shape, dtype)
+        array.fill(value)
+        return array
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        array = self.empty(shape, dtype)
-        array.fill(0)
-        return array
+        return self.full(shape, 0, dtype)
+
+    def joined(self, arrays: Sequence[Array], axis: int = 0) -> Array:
+        joined: Array = self.xp.concatenate(arrays, axis)
+        return joined
 
     def compute(
         self, kernel: Callable[..., None], shape: tuple[int, ...], like: Array, *inputs: Any
@@ -75,19 +96,19 @@ class Backend(Twins, ABC):
         return out
 
     def product(self, left: Array, right: Array | Packed, addend: Array | None = None) -> Array:
-        return self.compute(self.matmul, (len(left), right.shape[1]), left, left, right, addend)
-
-    def combined(self, multiply: bool, x: Array, y: Array) -> Array:
-        """x * y or x + y, broadcasting as NumPy does."""
-        if x.ndim == 2 and x.shape[1] >= y.shape[-1]:
-            return self.compute(self.combine, x.shape, x, multiply, x, y)
-        result: Array = x * y if multiply else x + y
-        return result
+        return self.compute(self.matmul, (left.shape[0], right.shape[1]), left, left, right, addend)
 
     def gather(self, table: Array, ids: Array) -> Array:
         """table[ids], for a matrix of floats."""
-        return self.compute(self.take_rows, (len(ids), table.shape[1]), table, table, ids)
+        return self.compute(self.take_rows, (ids.shape[0], table.shape[1]), table, table, ids)
 
     def total(self, rows: Array) -> Array:
         """The sum of a matrix's rows."""
         return self.compute(self.column_sums, rows.shape[1:], rows, rows)
+
+
+def cut(array: Array, axis: int, sizes: Sequence[int]) -> list[Array]:
+    """Consecutive views along an axis."""
+    lead = (slice(None),) * axis
+    ends = list(accumulate(sizes))
+    return [array[(*lead, slice(start, end))] for start, end in zip([0, *ends], ends, strict=False)]

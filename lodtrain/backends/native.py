@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import importlib
-import math
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import DTypeLike
-
+from lodtrain.backends.backend import Backend
+from lodtrain.backends.machine import Machine
 from lodtrain.lod import Array
 
-_SMALL = 1024  # entries; below this, NumPy's own allocator is quicker
 _WIDEST_PANEL = 64
 
 
 class Panels(NamedTuple):
-    """A packed matrix; csrc/matmul.c describes the layout."""
+    """A packed matrix; csrc/kernels/matmul.c describes the layout."""
 
     shape: tuple[int, ...]
     floats: Array
@@ -38,19 +35,13 @@ def builds() -> dict[str, ModuleType]:
     return dict(reversed(found.items()))
 
 
-def kernels(build: ModuleType) -> dict[str, Any]:
-    """A build's kernels, and the two that must make arrays."""
+def kernels(machine: Machine) -> dict[str, Any]:
+    return {name: partial(machine.call, number) for name, number in machine.numbers.items()}
 
-    def empty(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
-        size = math.prod(shape)
-        if size < _SMALL:
-            return np.empty(shape, dtype)
-        return np.ndarray(shape, dtype, build.block(size * np.dtype(dtype).itemsize))
 
-    def pack(matrix: Array) -> Panels:
-        rows, columns = matrix.shape
-        floats = empty((rows * (columns + -columns % _WIDEST_PANEL),), np.float32)
-        build.pack_panels(matrix, floats)
-        return Panels(matrix.shape, floats)
-
-    return vars(build) | {"empty": empty, "pack": pack}
+def pack(backend: Backend, matrix: Array) -> Panels:
+    """`backend` runs the native kernels, or records them."""
+    rows, columns = matrix.shape
+    floats = backend.aligned(rows * (columns + -columns % _WIDEST_PANEL))
+    backend.native["pack_panels"](matrix, floats)
+    return Panels(matrix.shape, floats)

@@ -70,8 +70,11 @@ def _engine(report: dict[str, Any]) -> str:
     for kernel, provider in report["kernels"].items():
         by_provider.setdefault(provider, []).append(kernel)
     kernels = [f"{provider} kernels: {', '.join(names)}" for provider, names in by_provider.items()]
+    slow = [
+        f"{op['layer']}: its {op['op']} runs in Python, since {op['reason']}" for op in report["in_python"]
+    ]
     fusions = [f"{fusion['name']} in {', '.join(fusion['layers'])}" for fusion in report["fusions"]]
-    return "\n".join([report["backend"], *kernels, f"fusions: {'; '.join(fusions) or 'none'}"])
+    return "\n".join([report["backend"], *kernels, f"fusions: {'; '.join(fusions) or 'none'}", *slow])
 
 
 def _field(name: str, field: dict[str, Any]) -> Iterator[str]:

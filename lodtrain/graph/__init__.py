@@ -1,6 +1,6 @@
 """Programs, and how they are planned, differentiated and run."""
 
-from lodtrain.graph.executor import Executor, Runner
+from lodtrain.graph.executor import Executor
 from lodtrain.graph.gradient import Gradient, Products, SparseRows, dense
 from lodtrain.graph.op import Context, Op, Reach, Result, Spec, Uploaded
 from lodtrain.graph.program import (
@@ -13,7 +13,8 @@ from lodtrain.graph.program import (
     gradients,
     program_guard,
 )
-from lodtrain.graph.scope import Scope, derived
+from lodtrain.graph.runner import Runner
+from lodtrain.graph.scope import Scope, derived, is_weight
 
 __all__ = [
     "Context",
@@ -37,5 +38,6 @@ __all__ = [
     "dense",
     "derived",
     "gradients",
+    "is_weight",
     "program_guard",
 ]

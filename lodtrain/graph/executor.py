@@ -9,69 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lodtrain import backends
-from lodtrain.backends import Backend
 from lodtrain.errors import suggest
-from lodtrain.graph.gradient import add, dense
-from lodtrain.graph.op import Context, Uploaded
-from lodtrain.graph.plan import Gradients, Plan, Values
+from lodtrain.graph.gradient import dense
 from lodtrain.graph.program import Program, Variable
-from lodtrain.graph.scope import Scope, Weight
+from lodtrain.graph.runner import Runner
+from lodtrain.graph.scope import Scope
 from lodtrain.lod import LoDTensor, tensor
 
 GRADIENT_SUFFIX = "@GRAD"
-
-
-@final
-class Runner:
-    """A plan bound to a backend, for feeds that are known to be right. It checks and copies nothing."""
-
-    def __init__(
-        self, program: Program, backend: Backend, fetches: Sequence[Variable], wanted: Sequence[Variable] = ()
-    ) -> None:
-        self.backend = backend
-        self._seed = program.seed
-        self._targets = program.targets if wanted else []
-        ends = [variable for pair in self._targets for variable in pair if variable]
-        self.plan = Plan(program.nodes, [*fetches, *ends], wanted)
-        self.inputs = [variable for variable in self.plan.sources if not variable.is_parameter]
-        self._parameters = [variable for variable in self.plan.sources if variable.is_parameter]
-        self._scope: Scope | None = None
-        self._bound: list[Weight] = []
-        self._weights: Values = {}
-
-    def __call__(
-        self, feed: Mapping[str, LoDTensor], scope: Scope, training: bool = False, step: int = 0
-    ) -> tuple[Values, Gradients]:
-        """The fetched values and the wanted gradients, in the backend's memory. The feed is on the host."""
-        with scope.lock:
-            return self._run(feed, scope, training, step)
-
-    def _run(
-        self, feed: Mapping[str, LoDTensor], scope: Scope, training: bool, step: int
-    ) -> tuple[Values, Gradients]:
-        backend = self.backend
-        if scope is not self._scope or any(weight.backend is not backend for weight in self._bound):
-            self._bound = [scope.weight(parameter, backend) for parameter in self._parameters]
-            self._scope, self._weights = scope, dict(zip(self._parameters, self._bound, strict=True))
-        values = self._weights.copy()
-        for variable in self.inputs:
-            fed = feed[variable.name]
-            values[variable] = Uploaded(backend, fed.rows, fed.levels)
-        context = Context(backend, training, self._seed, step, differentiating=bool(self._targets))
-        trail = self.plan.forward(context, values)
-        return values, self.plan.backward(context, trail, self._seeds(values)) if self._targets else {}
-
-    def _seeds(self, values: Values) -> Gradients:
-        seeds: Gradients = {}
-        for target, given in self._targets:
-            seed = values[given].rows if given else self.backend.xp.ones_like(values[target].rows)
-            if seed.shape != values[target].shape:
-                raise ValueError(
-                    f"the gradient given for {target.name!r} has shape {seed.shape}, "
-                    f"not {values[target].shape}"
-                )
-            seeds[target] = add(self.backend, seeds[target], seed) if target in seeds else seed
-        return seeds
 
 
 @final

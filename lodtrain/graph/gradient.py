@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeAlias
 from lodtrain.backends import Backend
 from lodtrain.lod import Array
 
+_FEW_TERMS = 4  # more are joined, since a loop in Python gives a small one for each step
+
 
 class SparseRows(NamedTuple):
     """Zero but for some rows of a table. Ids may repeat, until `merged`."""
@@ -41,9 +43,10 @@ def add(backend: Backend, first: Gradient, second: Gradient) -> Gradient:
     if isinstance(first, Products) and isinstance(second, Products):
         return Products(first.shape, first.terms + second.terms)
     if isinstance(first, SparseRows) and isinstance(second, SparseRows):
-        join = backend.xp.concatenate
+        join = backend.joined
         return SparseRows(first.shape, join([first.ids, second.ids]), join([first.rows, second.rows]))
-    return backend.combined(False, dense(backend, first), dense(backend, second))
+    total: Array = dense(backend, first) + dense(backend, second)
+    return total
 
 
 def dense(backend: Backend, gradient: Gradient, out: Array | None = None) -> Array:
@@ -58,7 +61,7 @@ def dense(backend: Backend, gradient: Gradient, out: Array | None = None) -> Arr
     elif out is None:
         return gradient
     else:
-        out[...] = gradient
+        backend.move(gradient, out)
     return out
 
 
@@ -67,10 +70,12 @@ def _multiply_out(backend: Backend, gradient: Products, out: Array) -> None:
     for start, x, g in gradient.terms:
         blocks[start, start + x.shape[1]].append((x, g))
     starts, ends = zip(*sorted(blocks), strict=True)
-    tiled = (*starts, len(out)) == (0, *ends)
+    tiled = (*starts, out.shape[0]) == (0, *ends)
     if not tiled:
         out.fill(0)
     for (start, end), terms in blocks.items():
-        x, g = terms[0] if len(terms) == 1 else map(backend.xp.concatenate, zip(*terms, strict=True))
+        if len(terms) > _FEW_TERMS:
+            terms = [(backend.joined([x for x, _ in terms]), backend.joined([g for _, g in terms]))]
         block = out[start:end]
-        backend.matmul(x.T, g, None if tiled else block, block)
+        for place, (x, g) in enumerate(terms):
+            backend.matmul(x.T, g, block if place or not tiled else None, block)

@@ -52,13 +52,19 @@ class Context:
     step: int = 0
     looping: bool = False  # inside a recurrent step, where each weight is used many times
     differentiating: bool = True  # False if no backward pass will follow, so nothing need be kept for one
+    version: int = 0  # changes whenever a parameter does
 
     def on_host(self, value: LoDTensor) -> Array:
         return value.host if isinstance(value, Uploaded) else self.backend.to_host(value.rows)
 
     def salt(self, name: str) -> int:
         """32 bits that set a layer's random draws apart from other layers', steps' and seeds'."""
-        return zlib.crc32(f"{self.seed} {self.step} {name}".encode())
+        salt: int = self.backend.tabulate(_salt, self.seed, self.step, name)
+        return salt
+
+
+def _salt(seed: int, step: int, name: str) -> int:
+    return zlib.crc32(f"{seed} {step} {name}".encode())
 
 
 @dataclass_transform(frozen_default=True)
@@ -70,6 +76,13 @@ class Op:
     """
 
     registry: ClassVar[list[type[Op]]] = []
+    # Whether `forward` can be traced. It then only calls kernels, takes slices and does NumPy's arithmetic.
+    # Row counts come from `shape`, and whatever else follows from lengths from `backend.tabulate`.
+    lowers: ClassVar[bool] = False
+
+    def obstacle(self, *inputs: Any) -> str:
+        """Why the op runs in Python on these variables, or nothing if it lowers."""
+        return "" if self.lowers else "it has no lowering"
 
     @property
     def reach(self) -> Reach:

@@ -16,6 +16,7 @@ Gradients: TypeAlias = dict[Variable, Gradient]
 Pass: TypeAlias = Callable[[list[Node], Collection[Variable]], list[Node]]
 
 PASSES: list[Pass] = []
+RUN_PASSES: list[Pass] = []  # after those, for plans that run: their ops have no form to export
 
 
 def prune(nodes: Sequence[Node], outputs: Iterable[Variable]) -> list[Node]:
@@ -29,9 +30,11 @@ def prune(nodes: Sequence[Node], outputs: Iterable[Variable]) -> list[Node]:
     return kept[::-1]
 
 
-def optimize(nodes: Sequence[Node], outputs: Collection[Variable]) -> list[Node]:
+def optimize(
+    nodes: Sequence[Node], outputs: Collection[Variable], passes: Sequence[Pass] = PASSES
+) -> list[Node]:
     kept = prune(nodes, outputs)
-    for rewrite in PASSES:
+    for rewrite in passes:
         kept = prune(rewrite(kept, outputs), outputs)
     return kept
 
@@ -50,12 +53,12 @@ class Plan:
     def __init__(
         self, nodes: Sequence[Node], outputs: Iterable[Variable], wanted: Iterable[Variable] = ()
     ) -> None:
-        self._wanted = dict.fromkeys(wanted)
-        kept = dict.fromkeys([*outputs, *self._wanted])
-        self.nodes = optimize(nodes, kept)
+        self.wanted = dict.fromkeys(wanted)
+        self.kept = kept = dict.fromkeys([*outputs, *self.wanted])
+        self.nodes = optimize(nodes, kept, PASSES + RUN_PASSES)
         self.sources = sources(self.nodes, kept)
 
-        flowing = set(filter(_differentiable, self._wanted))
+        self.flowing = flowing = set(filter(_differentiable, self.wanted))  # those that get a gradient
         self._needs = []
         for node in self.nodes:
             self._needs.append(tuple(variable in flowing for variable in node.inputs))
@@ -92,7 +95,7 @@ class Plan:
             if backward is None or gradients.keys().isdisjoint(outputs):
                 continue
             given = [
-                gradients.get(output) if output in self._wanted else gradients.pop(output, None)
+                gradients.get(output) if output in self.wanted else gradients.pop(output, None)
                 for output in outputs
             ]
             results = backward(
@@ -102,7 +105,7 @@ class Plan:
                 if needed and variable and result is not None:
                     known = gradients.get(variable)
                     gradients[variable] = result if known is None else add(backend, known, result)
-        return {variable: gradients[variable] for variable in self._wanted if variable in gradients}
+        return {variable: gradients[variable] for variable in self.wanted if variable in gradients}
 
 
 def _differentiable(variable: Variable) -> bool:

@@ -30,6 +30,10 @@ class Weight(LoDTensor):
         self.derived: dict[Hashable, Any] = {}
 
 
+def is_weight(value: LoDTensor | None) -> bool:
+    return isinstance(value, Weight)
+
+
 def derived(source: LoDTensor, key: Hashable, make: Callable[[], T]) -> T:
     """make(), remembered until `source` changes if that is a parameter."""
     if not isinstance(source, Weight):
@@ -46,13 +50,14 @@ class Scope(Mapping[str, Array]):
     def __init__(self) -> None:
         self._weights: dict[str, Weight] = {}
         self.lock = threading.RLock()  # a run fills in the weights' derived forms, so runs must take turns
+        self.version = 0  # counts the changes
 
     def __getstate__(self) -> dict[str, Any]:
         """A lock can be neither copied nor pickled."""
         return {"weights": self._weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._weights, self.lock = state["weights"], threading.RLock()
+        self._weights, self.lock, self.version = state["weights"], threading.RLock(), 0
 
     def __getitem__(self, name: str) -> Array:
         weight = self._weights[name]
@@ -67,7 +72,7 @@ class Scope(Mapping[str, Array]):
             self._weights[name] = Weight(np.array(array, order="C"))
         else:
             weight.rows[...] = weight.backend.to_device(array)
-            self.changed()
+        self.changed()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._weights)
@@ -77,6 +82,7 @@ class Scope(Mapping[str, Array]):
 
     def changed(self) -> None:
         """Drop the derived forms. Call this after writing to parameters in place."""
+        self.version += 1
         for weight in self._weights.values():
             weight.derived.clear()
 
@@ -93,7 +99,7 @@ class Scope(Mapping[str, Array]):
         if weight.backend is not backend or weight.rows.dtype != parameter.dtype:
             weight.rows = backend.to_device(self[parameter.name].astype(parameter.dtype, copy=False))
             weight.backend = backend
-            weight.derived.clear()
+            self.changed()
         return weight
 
     def relocate(self, parameter: Variable, backend: Backend, view: Array) -> None:
@@ -101,7 +107,7 @@ class Scope(Mapping[str, Array]):
         weight = self.weight(parameter, backend)
         view[...] = weight.rows
         weight.rows = view
-        weight.derived.clear()
+        self.changed()
 
 
 @np.errstate(over="ignore")  # the first step reports a parameter that is not finite

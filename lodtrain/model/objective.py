@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple, final
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, TypeAlias, final
 
 import numpy as np
 
@@ -11,11 +11,14 @@ from lodtrain import layers
 from lodtrain.backends import Backend
 from lodtrain.data import Batch
 from lodtrain.graph import Runner, Scope, Spec, gradients, program_guard
-from lodtrain.graph.plan import Gradients
+from lodtrain.graph.plan import Gradients, Values
+from lodtrain.graph.runner import Finish
 from lodtrain.lod import Array, tensor
 from lodtrain.model.build.assembly import State
 from lodtrain.model.forward import carried_state, length_error
 from lodtrain.model.network import Network
+
+Update: TypeAlias = Callable[[Backend, Gradients, Array], None]  # of the gradients and the heads' loss sums
 
 
 class StepResult(NamedTuple):
@@ -46,6 +49,7 @@ class Objective:
             factors = [program.add_variable(f"@factor/{name}", scalar, True) for name in network.heads]
             gradients(sums, [], factors)
         self._sums = [total for total, _ in program.targets]
+        self._finishes: dict[Update, Finish] = {}
         self._factors = [factor.name for _, factor in program.targets if factor]
         fetches = [*self._sums, *self._assembly.carried.values()]
         self._runner = Runner(program, backend, fetches, self.parameters)
@@ -57,18 +61,33 @@ class Objective:
         step: int,
         state: State | None = None,
         counts: Sequence[int] | None = None,
+        update: Update | None = None,
     ) -> StepResult:
-        """`step` keys the dropout. `counts` replace the batch's own, if it is a part of a larger one."""
+        """`step` keys the dropout. `counts` replace the batch's own, if it is a part of a larger one.
+
+        An `update` takes the gradients, within the same run, and none are returned.
+        """
         feed = self._assembly.feed(batch, state)
         own = [head.count(feed) for head in self._heads]
         for name, head, count in zip(self._factors, self._heads, counts or own, strict=True):
             feed[name] = tensor(np.array([head.options.weight / max(count, 1)], np.float32))
         try:
-            values, found = self._runner(feed, scope, True, step)
+            values, found = self._runner(feed, scope, True, step, update and self._finish(update))
         except ValueError as error:
             raise length_error(error) from error
-        sums = self._backend.xp.concatenate([values[total].rows for total in self._sums])
-        return StepResult(sums, own, found, carried_state(self._assembly, values))
+        return StepResult(
+            self._losses(self._backend, values), own, found, carried_state(self._assembly, values)
+        )
+
+    def _losses(self, backend: Backend, values: Values) -> Array:
+        sums = [values[total].rows for total in self._sums]
+        return sums[0] if len(sums) == 1 else backend.joined(sums)
+
+    def _finish(self, update: Update) -> Finish:
+        """The same object each time, since a runner compiles once for each."""
+        return self._finishes.setdefault(
+            update, lambda backend, values, found: update(backend, found, self._losses(backend, values))
+        )
 
     def counts(self, batch: Batch) -> list[int]:
         """Each head's count, without running the model."""

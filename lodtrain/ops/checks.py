@@ -48,6 +48,13 @@ def one_label_a_row(op: str, labels: Variable | LoDTensor) -> None:
         raise ValueError(f"{op}: expected one label a row, got the shape {labels.shape}")
 
 
+def ids_obstacle(*variables: Variable | None) -> str:
+    """For an op that lowers only on floats."""
+    return (
+        "it works on ids" if any(variable and variable.dtype != "float32" for variable in variables) else ""
+    )
+
+
 def sequences(op: str, variable: Variable) -> None:
     if variable.lod_level == 0:
         raise ValueError(f"{op}: expected sequences, got one row an example (LoD level 0)")
@@ -82,8 +89,8 @@ def shared_levels(op: str, *values: LoDTensor) -> Levels:
     """The LoD of a result whose inputs go row by row."""
     levels: Levels = ()
     for value in values:
-        if len(value.rows) != len(values[0].rows):
-            raise ValueError(f"{op}: one input has {len(values[0].rows)} rows and another {len(value.rows)}")
+        if value.shape[0] != values[0].shape[0]:
+            raise ValueError(f"{op}: one input has {values[0].shape[0]} rows and another {value.shape[0]}")
         if levels and value.levels and not levels[-1].matches(value.levels[-1]):
             raise ValueError(f"{op}: the inputs' sequences differ in length")
         levels = max(levels, value.levels, key=len)

@@ -8,6 +8,7 @@ from lodtrain.backends import Backend
 from lodtrain.graph import Context, Op, Result, Spec, Variable
 from lodtrain.lod import Array, Level, LoDTensor, tensor
 from lodtrain.ops import checks
+from lodtrain.ops.pool import repeat_rows
 
 
 def _check(op: str, scores: Variable, transition: Variable, tags: Variable | None) -> str:
@@ -34,6 +35,7 @@ class CrfLoss(Op):
     """-log P(tags) for each sequence; 0 for an empty one."""
 
     batch: int = -1  # the number of sequences, if it is declared
+    lowers = True
 
     def infer(self, scores: Variable, transition: Variable, tags: Variable) -> list[Spec]:
         dtype = _check("linear_chain_crf", scores, transition, tags)
@@ -43,7 +45,7 @@ class CrfLoss(Op):
         backend, rows, level = context.backend, scores.rows, checks.innermost("linear_chain_crf", scores)
         checks.shared_levels("linear_chain_crf", scores, tags)
         checks.one_label_a_row("linear_chain_crf", tags)
-        arguments = rows, level, transition.rows, tags.rows.reshape(-1).astype(np.int64)
+        arguments = rows, level, transition.rows, tags.rows.reshape(-1).astype(np.int64, copy=False)
 
         def with_gradients() -> tuple[Array, Array, Array]:
             d_scores = backend.empty(rows.shape, rows.dtype)
@@ -63,7 +65,7 @@ class CrfLoss(Op):
 
         def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Array]:
             _, d_scores, d_transitions = ready or with_gradients()
-            d_scores *= d_loss[backend.to_device(level.owners)]
+            d_scores *= repeat_rows(backend, d_loss, level)
             return [d_scores, backend.product(d_loss.T, d_transitions).reshape(transition.shape)]
 
         return [tensor(loss[:, None], scores.levels[:-1])], backward
@@ -71,6 +73,9 @@ class CrfLoss(Op):
 
 class CrfDecode(Op):
     """The best path's tags or, given `tags`, 1 where it has them. Given `padded`, as (B, T) with zeros."""
+
+    def obstacle(self, scores: Variable, transition: Variable, *others: Variable | None) -> str:
+        return "it compares or pads the path" if any(others) else ""
 
     def infer(
         self, scores: Variable, transition: Variable, tags: Variable | None, padded: Variable | None

@@ -9,20 +9,17 @@ from lodtrain.lod import Array, Levels, LoDTensor, flatten, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.elementwise import as_matrix
 
-_ODD = 0x2545F4914F6CDD1D  # spreads keys apart, so that adding positions does not make them collide
-
 
 def row_keys(context: Context, count: int, levels: Levels, examples: LoDTensor | None) -> Array:
     """An int64 for each of `count` rows: its example's key, mixed with its position in the example."""
     backend = context.backend
     spread = flatten(levels) if levels else None
     expected = spread.count if spread else count
-    keys: Array = examples.rows.reshape(-1) if examples else backend.xp.arange(expected, dtype=np.int64)
-    if len(keys) != expected:
-        raise ValueError(f"dropout: the input holds {expected} examples, and the batch {len(keys)}")
-    if spread:
-        keys = (keys * _ODD)[backend.to_device(spread.owners)] + backend.to_device(spread.positions)
-    return keys
+    keys: Array = examples.rows.reshape(-1) if examples else backend.tabulate(np.arange, expected)
+    if keys.shape[0] != expected:
+        raise ValueError(f"dropout: the input holds {expected} examples, and the batch {keys.shape[0]}")
+    keys = keys.astype(np.int64, copy=False)
+    return backend.compute(backend.row_keys, (count,), keys, keys, spread) if spread else keys
 
 
 def drop(context: Context, x: Array, keys: Array, name: str, probability: float) -> Array:
@@ -38,6 +35,7 @@ class Dropout(Op):
     probability: float
     name: str
     reach = "row"  # in a step, where every row has its own key
+    lowers = True
 
     def infer(self, x: Variable, examples: Variable | None) -> list[Spec]:
         checks.floats("dropout", x)
@@ -46,7 +44,7 @@ class Dropout(Op):
     def forward(self, context: Context, x: LoDTensor, examples: LoDTensor | None) -> Result:
         if not context.training:
             return [x], lambda needs, d_out: [d_out]
-        keys = row_keys(context, len(x.rows), x.levels, examples)
+        keys = row_keys(context, x.shape[0], x.levels, examples)
         out = drop(context, x.rows, keys, self.name, self.probability)
         return [tensor(out, x.levels)], lambda needs, d_out: [
             drop(context, d_out, keys, self.name, self.probability)
@@ -59,6 +57,7 @@ class WeightDropout(Op):
     probability: float
     name: str
     start: int
+    lowers = True
 
     def infer(self, weight: Variable) -> list[Spec]:
         return [weight.spec]
@@ -67,7 +66,7 @@ class WeightDropout(Op):
         if not context.training:
             return [weight], lambda needs, d_out: [d_out]
         backend, start = context.backend, self.start
-        keys = row_keys(context, len(weight.rows) - start, (), None)
+        keys = row_keys(context, weight.shape[0] - start, (), None)
 
         def masked(matrix: Array) -> Array:
             out = backend.empty(matrix.shape, matrix.dtype)
@@ -84,6 +83,7 @@ class WordDropout(Op):
     probability: float
     name: str
     reach = "row"
+    lowers = True
 
     def infer(self, ids: Variable, examples: Variable | None) -> list[Spec]:
         checks.ids("word_dropout", ids)
@@ -92,8 +92,9 @@ class WordDropout(Op):
     def forward(self, context: Context, ids: LoDTensor, examples: LoDTensor | None) -> Result:
         if not context.training:
             return [ids], None
-        keys = row_keys(context, len(ids.rows), ids.levels, examples)
-        kept = drop(
-            context, context.backend.xp.ones(ids.shape, np.float32), keys, self.name, self.probability
+        backend, rows = context.backend, as_matrix(ids.rows).astype(np.int64, copy=False)
+        keys = row_keys(context, ids.shape[0], ids.levels, examples)
+        kept = backend.compute(
+            backend.drop_ids, rows.shape, rows, rows, keys, context.salt(self.name), self.probability
         )
-        return [tensor(ids.rows * (kept != 0), ids.levels)], None
+        return [tensor(kept.reshape(ids.shape).astype(ids.rows.dtype, copy=False), ids.levels)], None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Literal
 
 from lodtrain.backends import Activation, Backend
@@ -14,12 +15,13 @@ def as_matrix(array: Array) -> Array:
     """Any array as (rows, the rest), which is what kernels take."""
     if array.ndim == 2:
         return array
-    return array.reshape(len(array), array.size // max(len(array), 1)).copy()
+    return array.reshape(array.shape[0], math.prod(array.shape[1:])).copy()
 
 
 class Activate(Op):
     activation: Activation
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.floats(self.activation.name, x)
@@ -42,13 +44,17 @@ class Scale(Op):
     scale: float
     bias: float = 0.0
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.floats("scale", x)
         return [x.spec]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
-        return [tensor(x.rows * self.scale + self.bias, x.levels)], lambda needs, d_y: [d_y * self.scale]
+        y = x.rows * self.scale
+        if self.bias:
+            y += self.bias
+        return [tensor(y, x.levels)], lambda needs, d_y: [d_y * self.scale]
 
 
 class FullLike(Op):
@@ -56,14 +62,16 @@ class FullLike(Op):
 
     value: float
     reach = "row"
+    lowers = True
+
+    def obstacle(self, like: Variable) -> str:
+        return checks.ids_obstacle(like)
 
     def infer(self, like: Variable) -> list[Spec]:
         return [like.spec]
 
     def forward(self, context: Context, like: LoDTensor) -> Result:
-        out = context.backend.empty(like.shape, like.rows.dtype)
-        out.fill(self.value)
-        return [tensor(out, like.levels)], None
+        return [tensor(context.backend.full(like.shape, self.value, like.rows.dtype), like.levels)], None
 
 
 class Arithmetic(Op):
@@ -71,6 +79,7 @@ class Arithmetic(Op):
 
     kind: Literal["add", "mul"]
     reach = "row"
+    lowers = True
 
     def _row_shape(self, x: tuple[int, ...], y: tuple[int, ...]) -> tuple[int, ...]:
         """The result's shape after its first axis. Only the last axis is broadcast."""
@@ -88,19 +97,18 @@ class Arithmetic(Op):
 
     def forward(self, context: Context, x: LoDTensor, y: LoDTensor) -> Result:
         backend, multiply, a, b = context.backend, self.kind == "mul", x.rows, y.rows
-        if a.shape != b.shape:  # NumPy would broadcast any axis that was declared as -1
-            self._row_shape(a.shape, b.shape)
+        # NumPy would broadcast any axis that was declared as -1.
+        if (a.shape[1:-1] != b.shape[1:-1] and b.ndim > 1) or 1 != a.shape[-1] != b.shape[-1] != 1:
+            raise ValueError(f"elementwise_{self.kind}: the shapes {a.shape} and {b.shape} do not fit")
         levels = checks.shared_levels(f"elementwise_{self.kind}", x, y) if a.ndim == b.ndim else x.levels
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array | None]:
             return [
-                _summed_to(backend, own, backend.combined(True, d_out, other) if multiply else d_out)
-                if needed
-                else None
+                _summed_to(backend, own, d_out * other if multiply else d_out) if needed else None
                 for own, other, needed in zip((a, b), (b, a), needs, strict=True)
             ]
 
-        return [tensor(backend.combined(multiply, a, b), levels)], backward
+        return [tensor(a * b if multiply else a + b, levels)], backward
 
 
 def _summed_to(backend: Backend, like: Array, gradient: Array) -> Array:
@@ -116,10 +124,14 @@ class Reduce(Op):
     axes: tuple[int, ...]
     keep: bool = False
     average: bool = False
+    lowers = True
 
     @property
     def reach(self) -> Reach:
         return "whole" if 0 in self.axes else "row"
+
+    def obstacle(self, x: Variable) -> str:
+        return "it reduces more than a matrix" if len(x.shape) > 2 else ""
 
     def _shape(self, shape: tuple[int, ...], keep: bool) -> tuple[int, ...]:
         sizes = (
@@ -136,14 +148,19 @@ class Reduce(Op):
     def forward(self, context: Context, x: LoDTensor) -> Result:
         shape = x.shape
         total = x.rows.sum(axis=self.axes).reshape(self._shape(shape, self.keep))
-        factor = total.size / max(x.rows.size, 1) if self.average else 1.0
+        terms = math.prod(shape[axis] for axis in self.axes)
+        share = context.backend.tabulate(_share, terms) if self.average else None
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
             d_x = context.backend.empty(shape, d_out.dtype)
-            d_x[...] = d_out.reshape(self._shape(shape, keep=True)) * factor
+            d_x[...] = (d_out if share is None else d_out * share).reshape(self._shape(shape, keep=True))
             return [d_x]
 
-        return [tensor(total * factor, x.levels if self.rowwise else ())], backward
+        return [tensor(total if share is None else total * share, x.levels if self.rowwise else ())], backward
+
+
+def _share(terms: int) -> float:
+    return 1 / max(terms, 1)
 
 
 class Normalize(Op):
@@ -151,6 +168,7 @@ class Normalize(Op):
 
     epsilon: float
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.matrices("layer_norm", x)
@@ -158,7 +176,7 @@ class Normalize(Op):
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
         backend = context.backend
-        scale = backend.empty((len(x.rows), 1), x.rows.dtype)
+        scale = backend.empty((x.shape[0], 1), x.rows.dtype)
         y = backend.compute(backend.normalize, x.shape, scale, x.rows, self.epsilon, scale)
         return [tensor(y, x.levels)], lambda needs, d_y: [
             backend.compute(backend.normalize_backward, y.shape, y, y, scale, d_y)

@@ -14,6 +14,7 @@ class Embedding(Op):
     """table[ids]. A last axis of size 1 in the ids is dropped."""
 
     reach = "row"
+    lowers = True
 
     def infer(self, table: Variable, ids: Variable) -> list[Spec]:
         checks.ids("embedding", ids)
@@ -24,7 +25,7 @@ class Embedding(Op):
         rows = context.backend.gather(table.rows, flat)
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[SparseRows]:
-            return [SparseRows(table.shape, flat, d_out.reshape(len(flat), table.shape[1]))]
+            return [SparseRows(table.shape, flat, d_out.reshape(rows.shape))]
 
         shaped = rows.reshape(*_leading(ids.shape), table.shape[1])
         return [Lookup(shaped, ids.levels, table, flat)], backward

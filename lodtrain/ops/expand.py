@@ -11,16 +11,22 @@ from lodtrain.ops import checks
 from lodtrain.ops.pool import repeat_rows, sequence_sums
 
 
-def select_rows(backend: Backend, x: LoDTensor, rows: Indices, levels: Levels) -> Result:
-    """The whole of any op that only picks rows: x[rows] with a new LoD, and its backward."""
-    chosen, shape = backend.to_device(rows), x.shape
+def select_rows(backend: Backend, x: LoDTensor, chosen: Array, levels: Levels) -> Result:
+    """The whole of any op that only picks rows: x[chosen] with a new LoD, and its backward."""
+    shape, width = x.shape, math.prod(x.shape[1:])
 
     def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
-        d_x = backend.zeros((shape[0], math.prod(shape[1:])), d_out.dtype)
-        backend.add_rows(d_out.reshape(len(rows), d_x.shape[1]), chosen, d_x)
+        d_x = backend.zeros((shape[0], width), d_out.dtype)
+        backend.add_rows(d_out.reshape(chosen.shape[0], width), chosen, d_x)
         return [d_x.reshape(shape)]
 
-    return [tensor(x.rows[chosen], levels)], backward
+    is_matrix = x.rows.ndim == 2 and x.rows.dtype.kind == "f"
+    return [tensor(backend.gather(x.rows, chosen) if is_matrix else x.rows[chosen], levels)], backward
+
+
+def selection_obstacle(x: Variable) -> str:
+    """For the ops made of `select_rows`."""
+    return checks.ids_obstacle(x) or ("" if len(x.shape) == 2 else "its input is no matrix")
 
 
 def _check_count(count: int, level: Level) -> None:
@@ -33,6 +39,7 @@ class Broadcast(Op):
 
     level: int
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable, like: Variable) -> list[Spec]:
         checks.sequences("sequence_expand", like)
@@ -41,7 +48,7 @@ class Broadcast(Op):
     def forward(self, context: Context, x: LoDTensor, like: LoDTensor) -> Result:
         checks.innermost("sequence_expand", like)
         backend, spread = context.backend, flatten(like.levels[self.level :])
-        _check_count(len(x.rows), spread)
+        _check_count(x.shape[0], spread)
         out = tensor(repeat_rows(backend, x.rows, spread), like.levels)
         return [out], lambda needs, d_out: [sequence_sums(backend, d_out, spread)]
 
@@ -51,6 +58,7 @@ class SequenceExpand(Op):
 
     ref_level: int = -1
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable, y: Variable) -> list[Spec]:
         checks.sequences("sequence_expand", y)
@@ -65,6 +73,10 @@ class SequenceExpand(Op):
     def forward(self, context: Context, x: LoDTensor, y: LoDTensor) -> Result:
         self._check_level(len(y.levels))
         backend, level = context.backend, y.levels[self.ref_level]
-        _check_count(x.levels[0].count if x.levels else len(x.rows), level)
-        levels, rows = take_levels(x.levels, level.owners)
+        _check_count(x.levels[0].count if x.levels else x.shape[0], level)
+        levels, rows = backend.tabulate(_repeated, level, *x.levels)
         return select_rows(backend, x, rows, levels)
+
+
+def _repeated(level: Level, *own: Level) -> tuple[Levels, Indices]:
+    return take_levels(own, level.owners)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from itertools import accumulate
 
-from lodtrain.backends import Backend, Packed
-from lodtrain.graph import Context, Gradient, Op, Products, Result, Spec, Variable, derived
+from lodtrain.backends import Backend, Packed, cut
+from lodtrain.graph import Context, Gradient, Op, Products, Result, Spec, Variable, derived, is_weight
 from lodtrain.lod import Array, Level, LoDTensor, flatten, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.pool import repeat_rows, sequence_sums
@@ -38,6 +38,7 @@ class Linear(Op):
     # Each input's first row of the weight, if the inputs' rows do not follow one another.
     starts: tuple[int, ...] | None = None
     reach = "row"
+    lowers = True
 
     @property
     def rowwise(self) -> bool:
@@ -73,12 +74,15 @@ class Linear(Op):
 
         # Per-sequence inputs go first, so that the bias too is added once a sequence.
         out: Array | None = None
+        bias_rows = bias.rows if bias else None
         for x, spread, start, end in sorted(parts, key=lambda part: part[1] is None):
             right = operand(context, weight, start, end)
             if spread is not None:
                 _check_count(x, spread)
             if out is None:
-                out = backend.product(x, right, bias.rows if bias else None)
+                if bias is None and spread is None:  # then the product can start from the addend
+                    bias_rows, addend = addend.rows if addend else None, None
+                out = backend.product(x, right, bias_rows)
                 if spread is not None:
                     out = repeat_rows(backend, out, spread)
             elif spread is None:
@@ -87,7 +91,7 @@ class Linear(Op):
                 backend.add_repeated(backend.product(x, right), spread, out)
         assert out is not None
         if addend:
-            backend.combine(False, out, addend.rows, out)
+            out += addend.rows
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Gradient | None]:
             terms, d_xs = [], []
@@ -111,14 +115,15 @@ class Linear(Op):
 
 
 def _check_count(x: Array, spread: Level) -> None:
-    if len(x) != spread.count:
-        raise ValueError(f"fc: expected a row for each of {spread.count} sequences, got {len(x)} rows")
+    if x.shape[0] != spread.count:
+        raise ValueError(f"fc: expected a row for each of {spread.count} sequences, got {x.shape[0]} rows")
 
 
 class TiedLinear(Op):
     """x @ table.T + bias: scores against the rows of an embedding table."""
 
     reach = "row"
+    lowers = True
 
     def infer(self, table: Variable, bias: Variable | None, x: Variable) -> list[Spec]:
         checks.matrices("tied weights", table, x)
@@ -127,7 +132,7 @@ class TiedLinear(Op):
         return [checks.rows_like(x, table.shape[0])]
 
     def forward(self, context: Context, table: LoDTensor, bias: LoDTensor | None, x: LoDTensor) -> Result:
-        backend, count = context.backend, len(table.rows)
+        backend, count = context.backend, table.shape[0]
         out = backend.product(x.rows, operand(context, table, 0, count, True), bias.rows if bias else None)
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Gradient | None]:
@@ -138,3 +143,53 @@ class TiedLinear(Op):
             ]
 
         return [tensor(out, x.levels)], backward
+
+
+class SharedLinear(Op):
+    """Projections of one input, as one product. Inputs: x, then each one's weight, bias and addend."""
+
+    starts: tuple[int, ...]  # the first row of each weight that x meets
+    reach = "row"
+    lowers = True
+
+    def infer(self, x: Variable, *rest: Variable | None) -> list[Spec]:
+        return [checks.rows_like(x, weight.width) for weight in rest[::3] if weight]
+
+    def forward(self, context: Context, x: LoDTensor, *rest: LoDTensor) -> Result:
+        backend, weights, biases, addends = context.backend, rest[::3], rest[1::3], rest[2::3]
+        widths = [weight.shape[1] for weight in weights]
+
+        def right(transpose: bool) -> Packed:
+            def pack() -> Packed:
+                parts = zip(weights, self.starts, strict=True)
+                joined = backend.joined(
+                    [weight.rows[start : start + x.shape[1]] for weight, start in parts], 1
+                )
+                return backend.pack(joined.T if transpose else joined)
+
+            return derived(weights[0], (self, transpose), pack) if all(map(is_weight, weights)) else pack()
+
+        outs = cut(backend.product(x.rows, right(False)), 1, widths)
+        for out, *terms in zip(outs, biases, addends, strict=True):
+            for term in filter(None, terms):
+                out += term.rows
+        levels = [checks.shared_levels("fc", x, addend) if addend else x.levels for addend in addends]
+
+        def backward(needs: tuple[bool, ...], *d_outs: Array | None) -> list[Gradient | None]:
+            given = [
+                backend.zeros(out.shape, out.dtype) if d_out is None else d_out
+                for out, d_out in zip(outs, d_outs, strict=True)
+            ]
+            d_all = backend.joined(given, 1)
+            gradients: list[Gradient | None] = [backend.product(d_all, right(True)) if needs[0] else None]
+            for weight, bias, start, d_out in zip(
+                weights, biases, self.starts, cut(d_all, 1, widths), strict=True
+            ):
+                gradients += (
+                    Products(weight.shape, [(start, x.rows, d_out)]),
+                    backend.total(d_out) if bias else None,
+                    d_out,
+                )
+            return gradients
+
+        return list(map(tensor, outs, levels)), backward

@@ -4,7 +4,13 @@ from __future__ import annotations
 
 from typing import final
 
+import numpy as np
+
+from lodtrain.backends import Packed
+from lodtrain.graph import Context, derived, is_weight
 from lodtrain.lod import Array, Indices, Levels, LoDTensor
+
+_MOST_FLOATS = 1 << 22  # 16 MB for each weight
 
 
 @final
@@ -15,3 +21,23 @@ class Lookup(LoDTensor):
 
     def __init__(self, rows: Array, levels: Levels, table: LoDTensor, ids: Indices) -> None:
         self.rows, self.levels, self.table, self.ids = rows, levels, table, ids
+
+
+def project_lookup(
+    context: Context, x: LoDTensor, weight: LoDTensor, right: Packed, bias: LoDTensor | None, out: Array
+) -> bool:
+    """out = x @ right + bias, if each token's result can be kept until a parameter changes. Says whether."""
+    backend, is_fixed = context.backend, all(map(is_weight, filter(None, (weight, bias))))
+    if context.training or "project_tokens" not in backend.native:
+        return False
+    if not (isinstance(x, Lookup) and is_weight(x.table) and is_fixed):
+        return False
+    tokens, width = x.table.shape[0], out.shape[1]
+
+    def new_store() -> tuple[Array, Array]:
+        rows = backend.empty((min(tokens, _MOST_FLOATS // width), width), out.dtype)
+        return backend.zeros((tokens + 1,), np.int64), rows
+
+    store = derived(weight, (x.table, bias), new_store)
+    backend.project_tokens(x.table.rows, x.ids, right, bias.rows if bias else None, *store, out)
+    return True

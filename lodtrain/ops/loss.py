@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from lodtrain.graph import Context, Gradient, Op, Result, Spec, Variable, dense
 from lodtrain.graph.gradient import add
 from lodtrain.lod import Array, LoDTensor, tensor
@@ -16,6 +18,7 @@ class SoftmaxCrossEntropy(Op):
 
     smoothing: float = 0.0
     reach = "row"
+    lowers = True
 
     def infer(self, logits: Variable, labels: Variable) -> list[Spec]:
         dtype = checks.matrices("cross_entropy", logits)
@@ -26,9 +29,9 @@ class SoftmaxCrossEntropy(Op):
     def forward(self, context: Context, logits: LoDTensor, labels: LoDTensor) -> Result:
         backend, scores = context.backend, logits.rows
         levels = checks.shared_levels("cross_entropy", logits, labels)
-        count = len(scores)
+        count = scores.shape[0]
         log_sums = backend.empty((count,), scores.dtype)
-        inputs = (scores, labels.rows.reshape(count), self.smoothing, log_sums)
+        inputs = (scores, labels.rows.reshape(count).astype(np.int64, copy=False), self.smoothing, log_sums)
         loss = backend.compute(backend.cross_entropy, (count, 1), scores, *inputs)
 
         def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Array]:
@@ -47,6 +50,7 @@ class BlockedCrossEntropy(Op):
     classes: int
     scores_at_once: int = 2**24
     reach = "row"
+    lowers = True
 
     def infer(self, labels: Variable, weight: Variable, *inputs: Variable | None) -> list[Spec]:
         (scores,) = self.projection.infer(weight, *inputs)
@@ -58,10 +62,11 @@ class BlockedCrossEntropy(Op):
         levels = checks.shared_levels("cross_entropy", *filter(None, xs), labels)
         size = max(self.scores_at_once // self.classes, 1)
         # Training pays for blocks with a second product, so its usual batches stay whole.
-        if len(labels.rows) <= size * (8 if context.training else 1):
+        if labels.shape[0] <= size * (8 if context.training else 1):
             (loss,), run_back = self._block(context, *inputs)
             return [loss], run_back
-        spans = [slice(start, start + size) for start in range(0, len(labels.rows), size)]
+        count = int(labels.shape[0])
+        spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
         def block(span: slice) -> Result:
             parts = [x and tensor(x.rows[span]) for x in xs]
@@ -84,7 +89,7 @@ class BlockedCrossEntropy(Op):
                         d_x[span] = part
             return [*totals, *d_xs]
 
-        losses = backend.xp.concatenate([block(span)[0][0].rows for span in spans])
+        losses = backend.joined([block(span)[0][0].rows for span in spans])
         return [tensor(losses, levels)], backward
 
     def _block(self, context: Context, labels: LoDTensor | None, *inputs: LoDTensor | None) -> Result:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from lodtrain.backends import Activation
 from lodtrain.graph import Context, Op, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
@@ -13,6 +12,7 @@ class LstmStep(Op):
 
     forget_bias: float = 0.0
     reach = "row"
+    lowers = True
 
     def infer(self, gates: Variable, before: Variable) -> list[Spec]:
         dtype = checks.matrices("lstm_step", gates, before)
@@ -25,27 +25,15 @@ class LstmStep(Op):
         return [Spec((rows, before.width), dtype, depth)] * 2
 
     def forward(self, context: Context, gates: LoDTensor, before: LoDTensor) -> Result:
-        backend, size = context.backend, before.shape[1]
+        backend, shape, dtype = context.backend, before.shape, before.rows.dtype
         levels = checks.shared_levels("lstm_step", gates, before)
+        activated, cell, hidden = (backend.empty(own, dtype) for own in (gates.shape, shape, shape))
+        backend.lstm_step(gates.rows, before.rows, self.forget_bias, activated, cell, hidden)
 
-        def activated(activation: Activation, x: Array) -> Array:
-            return backend.compute(backend.activate, x.shape, x, activation, x)
+        def backward(needs: tuple[bool, ...], *d_states: Array | None) -> list[Array]:
+            d_hidden, d_cell = (backend.zeros(shape, dtype) if given is None else given for given in d_states)
+            d_gates, d_before = backend.empty(activated.shape, dtype), backend.empty(shape, dtype)
+            backend.lstm_step_backward(activated, before.rows, d_hidden, d_cell, d_gates, d_before)
+            return [d_gates, d_before]
 
-        i, f, o, j = (gates.rows[:, gate * size : (gate + 1) * size] for gate in range(4))
-        i, f, o = (activated(Activation.sigmoid, gate) for gate in (i, f + self.forget_bias, o))
-        j = activated(Activation.tanh, j)
-        cell = before.rows * f + i * j
-        shown = activated(Activation.tanh, cell)
-
-        def backward(needs: tuple[bool, ...], d_hidden: Array | None, d_cell: Array | None) -> list[Array]:
-            d_shown = 0 * o if d_hidden is None else d_hidden * o
-            d = d_shown * (1 - shown * shown) + (0 if d_cell is None else d_cell)
-            d_gates = [
-                d * j * i * (1 - i),
-                d * before.rows * f * (1 - f),
-                d_shown * shown * (1 - o),
-                d * i * (1 - j * j),
-            ]
-            return [backend.xp.concatenate(d_gates, axis=1), d * f]
-
-        return [tensor(shown * o, levels), tensor(cell, levels)], backward
+        return [tensor(hidden, levels), tensor(cell, levels)], backward

@@ -20,6 +20,7 @@ class PointwiseLoss(Op):
 
     kind: Literal["mse", "mae", "huber", "logistic"]
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable, target: Variable) -> list[Spec]:
         dtype = checks.matrices(self.kind, x, target)
@@ -36,7 +37,7 @@ class PointwiseLoss(Op):
         elif self.kind == "mae":
             loss, slope = xp.abs(error), xp.sign(error)
         elif self.kind == "huber":
-            slope = xp.clip(error, -1, 1)
+            slope = xp.minimum(xp.maximum(error, -1), 1)
             loss = slope * (error - slope / 2)
         else:
             loss = xp.maximum(x.rows, 0) - x.rows * target.rows + xp.log1p(xp.exp(-xp.abs(x.rows)))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from operator import attrgetter
 from typing import Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from lodtrain.backends import Backend, Pooling
 from lodtrain.graph import Context, Op, Result, Spec, Variable
@@ -20,7 +22,7 @@ def sequence_sums(backend: Backend, rows: Array, level: Level) -> Array:
 
 def repeat_rows(backend: Backend, rows: Array, level: Level) -> Array:
     """Row n once for each entry of sequence n. This and `sequence_sums` are each other's gradient."""
-    return backend.gather(rows, backend.to_device(level.owners))
+    return backend.gather(rows, backend.tabulate(attrgetter("owners"), level))
 
 
 class SequencePool(Op):
@@ -29,6 +31,7 @@ class SequencePool(Op):
     pool_type: PoolType
     pad_value: float = 0.0
     reach = "past"
+    lowers = True
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_pool", x)
@@ -55,5 +58,9 @@ class SequencePool(Op):
                 return [backend.compute(backend.pool_backward, shape, d_out, pooling, d_out, level)]
 
         if self.pad_value:
-            out[backend.to_device(np.flatnonzero(level.lengths == 0))] = self.pad_value
+            out += backend.tabulate(_pads, level, self.pad_value, out.dtype)
         return [tensor(out, x.levels[:-1])], backward
+
+
+def _pads(level: Level, value: float, dtype: DTypeLike) -> Array:
+    return np.where(level.lengths[:, None], 0, value).astype(dtype)

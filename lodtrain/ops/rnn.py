@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import final
 
-from lodtrain.backends import Activation, GruDirection, LstmDirection, Packed, Product
-from lodtrain.graph import Context, Gradient, Op, Reach, Result, Spec, Variable, derived
+from lodtrain.backends import Activation, GruDirection, LstmDirection, Packed, Product, cut
+from lodtrain.graph import Context, Gradient, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.dropout import drop, row_keys
 from lodtrain.ops.linear import operand, packed_rows
-from lodtrain.ops.lookup import Lookup
+from lodtrain.ops.lookup import project_lookup
 
 
 class RnnLayer(Op):
@@ -35,6 +35,7 @@ class RnnLayer(Op):
     separate: bool = False  # each direction reads only its own half of x
     name: str = ""  # keys the recurrent dropout masks
     batch: int = -1  # the number of sequences, if a padded input declares it
+    lowers = True
 
     @property
     def reach(self) -> Reach:
@@ -74,7 +75,7 @@ class _Batch:
         self.masks: Sequence[Array | None] = [None] * op.directions
         if context.training and op.recurrent_dropout:
             keys = row_keys(context, self.level.count, x.levels[:-1], examples)
-            ones = self.backend.xp.ones((self.level.count, op.directions * op.size), x.rows.dtype)
+            ones = self.backend.full((self.level.count, op.directions * op.size), 1, x.rows.dtype)
             self.masks = self.halves(drop(context, ones, keys, op.name, op.recurrent_dropout))
 
     def halves(self, rows: Array) -> list[Array]:
@@ -104,20 +105,14 @@ class _Batch:
     def _own_part(self, stacked: Array) -> Array:
         op = self.op
         shape = (op.layers * op.directions, self.level.count, op.size)
-        if stacked.shape not in (shape, (shape[0] * shape[1], op.size)):
+        if stacked.shape != (shape if stacked.ndim == 3 else (shape[0] * shape[1], op.size)):
             raise ValueError(f"an initial state for this batch has the shape {shape}, not {stacked.shape}")
         return stacked.reshape(shape)[op.depth * op.directions : (op.depth + 1) * op.directions]
 
     def project(self, side: int, weight: LoDTensor, bias: LoDTensor | None, out: Array) -> None:
-        backend, x, addend = self.backend, self.x, bias.rows if bias else None
         right = operand(self.context, weight, 0, self.width)
-        if isinstance(x, Lookup) and not self.context.training:
-            folded = derived(
-                weight, (x.table, bias), lambda: backend.folded_table(x.table.rows, right, addend)
-            )
-            if folded and folded.project(x.ids, out):
-                return
-        self._lanes[side].append((self.inputs[side], right, addend, out))
+        if not project_lookup(self.context, self.x, weight, right, bias, out):
+            self._lanes[side].append(Product(self.inputs[side], right, bias.rows if bias else None, out))
 
     def recurrent(self, weight: LoDTensor, transpose: bool = False) -> Packed:
         """The weight's rows that multiply the hidden state."""
@@ -129,21 +124,20 @@ class _Batch:
     def weight_gradient(self, side: int, d_projected: Array, fed: Array, d_recalled: Array) -> Array:
         d_weight = self.backend.empty((self.width + self.op.size, d_projected.shape[1]), self.out.dtype)
         self._lanes[side] += [
-            (self.inputs[side].T, d_projected, None, d_weight[: self.width]),
-            (fed.T, d_recalled, None, d_weight[self.width :]),
+            Product(self.inputs[side].T, d_projected, None, d_weight[: self.width]),
+            Product(fed.T, d_recalled, None, d_weight[self.width :]),
         ]
         return d_weight
 
     def bias_gradient(self, side: int, d_projected: Array) -> Array:
         """The sum of the rows, as a product, so that it runs in the direction's lane."""
         d_bias = self.backend.empty((1, d_projected.shape[1]), self.out.dtype)
-        self._lanes[side].append((self._ones, d_projected, None, d_bias))
+        self._lanes[side].append(Product(self._ones, d_projected, None, d_bias))
         return d_bias.reshape(-1)
 
     @cached_property
     def _ones(self) -> Array:
-        ones: Array = self.backend.xp.ones((1, self.level.total), self.out.dtype)
-        return ones
+        return self.backend.full((self.level.total,), 1, self.out.dtype)[None]
 
     def finish_backward(
         self, terms: Sequence[Sequence[tuple[LoDTensor, Array]]], needed: bool
@@ -161,10 +155,10 @@ class _Batch:
         for side, place in enumerate(self.halves(d_xs[0]) if self.op.separate else d_xs):
             for index, (weight, d_gates) in enumerate(terms[side]):
                 right = operand(self.context, weight, 0, self.width, transpose=True)
-                self._lanes[side].append((d_gates, right, place if index else None, place))
+                self._lanes[side].append(Product(d_gates, right, place if index else None, place))
         self.multiply()
         if len(d_xs) == 2:
-            self.backend.combine(False, d_xs[0], d_xs[1], d_xs[0])
+            d_xs[0] += d_xs[1]
         return d_xs[0]
 
     def multiply(self) -> None:
@@ -329,17 +323,19 @@ class TopState(Op):
 
     directions: int
     reach = "past"
+    lowers = True
 
     def infer(self, states: Variable, x: Variable) -> list[Spec]:
         return [Spec((-1, self.directions * states.width), states.dtype, checks.one_level_up(x))]
 
     def forward(self, context: Context, states: LoDTensor, x: LoDTensor) -> Result:
-        _, count, size = states.shape
+        size = states.shape[2]
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
             d_states = context.backend.zeros(states.shape, d_out.dtype)
-            d_states[-self.directions :] = d_out.reshape(count, self.directions, size).transpose(1, 0, 2)
+            for side, d_state in enumerate(cut(d_out, 1, [size] * self.directions), -self.directions):
+                d_states[side] = d_state
             return [d_states]
 
-        joined = context.backend.xp.concatenate(list(states.rows[-self.directions :]), axis=1)
+        joined = context.backend.joined(list(states.rows[-self.directions :]), 1)
         return [tensor(joined, x.levels[:-1])], backward

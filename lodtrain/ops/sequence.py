@@ -7,22 +7,27 @@ import numpy as np
 from lodtrain.graph import Context, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, Indices, Level, LoDTensor, tensor
 from lodtrain.ops import checks
-from lodtrain.ops.expand import select_rows
+from lodtrain.ops.expand import select_rows, selection_obstacle
 from lodtrain.ops.pool import repeat_rows, sequence_sums
 
 _FAR = 2**60  # outside every sequence, and still safe to add to in int64
 
 
 class SequenceReverse(Op):
+    def obstacle(self, x: Variable) -> str:
+        return selection_obstacle(x)
+
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_reverse", x)
         return [x.spec]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
-        level = checks.innermost("sequence_reverse", x)
-        return select_rows(
-            context.backend, x, level.offsets[1:][level.owners] - 1 - level.positions, x.levels
-        )
+        rows = context.backend.tabulate(_reversed_rows, checks.innermost("sequence_reverse", x))
+        return select_rows(context.backend, x, rows, x.levels)
+
+
+def _reversed_rows(level: Level) -> Indices:
+    return level.offsets[1:][level.owners] - 1 - level.positions
 
 
 class SequenceRepeat(Op):
@@ -31,18 +36,25 @@ class SequenceRepeat(Op):
     times: int
     reach = "row"
 
+    def obstacle(self, x: Variable) -> str:
+        return selection_obstacle(x)
+
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_repeat", x)
         return [x.spec._replace(shape=(-1, *x.shape[1:]))]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
-        level = checks.innermost("sequence_repeat", x)
-        levels = (*x.levels[:-1], Level(level.offsets * self.times))
-        return select_rows(context.backend, x, np.arange(level.total).repeat(self.times), levels)
+        level, rows = context.backend.tabulate(self._rows, checks.innermost("sequence_repeat", x))
+        return select_rows(context.backend, x, rows, (*x.levels[:-1], level))
+
+    def _rows(self, level: Level) -> tuple[Level, Indices]:
+        return Level(level.offsets * self.times), np.arange(level.total).repeat(self.times)
 
 
 class SequenceSoftmax(Op):
     """Softmax over each sequence's rows, a column at a time."""
+
+    lowers = True
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_softmax", x)
@@ -70,6 +82,7 @@ class SequenceWindows(Op):
     size: int
     start: int
     stride: int = 1
+    lowers = True
 
     @property
     def reach(self) -> Reach:
@@ -96,18 +109,23 @@ class SequenceWindows(Op):
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
         backend, source, width = context.backend, checks.innermost("sequence_conv", x), x.shape[1]
-        level = source if self.stride == 1 else Level.from_lengths(-(-source.lengths // self.stride))
-        positions = level.positions[:, None] * self.stride + self.offsets
-        inside = (positions >= 0) & (positions < source.lengths[level.owners, None])
-        # Places outside a sequence read a row of zeros that is put after the last.
-        rows = np.where(inside, source.offsets[level.owners, None] + positions, source.total)
-        rows = backend.to_device(rows.reshape(-1))
-        extended = backend.xp.concatenate([x.rows, backend.zeros((1, width), x.rows.dtype)])
+        level, rows = backend.tabulate(self._rows, source)
+        level = source if self.stride == 1 else level
+        extended = backend.joined([x.rows, backend.zeros((1, width), x.rows.dtype)])
         out = backend.gather(extended, rows).reshape(level.total, self.size * width)
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
             d_extended = backend.zeros((source.total + 1, width), d_out.dtype)
-            backend.add_rows(d_out.reshape(len(rows), width), rows, d_extended)
+            backend.add_rows(d_out.reshape(rows.shape[0], width), rows, d_extended)
             return [d_extended[:-1]]
 
         return [tensor(out, (*x.levels[:-1], level))], backward
+
+    def _rows(self, source: Level) -> tuple[Level, Indices]:
+        """Places outside a sequence read a row of zeros that is put after the last."""
+        level = source if self.stride == 1 else Level.from_lengths(-(-source.lengths // self.stride))
+        positions = level.positions[:, None] * self.stride + self.offsets
+        inside = (positions >= 0) & (positions < source.lengths[level.owners, None])
+        return level, np.where(inside, source.offsets[level.owners, None] + positions, source.total).reshape(
+            -1
+        )

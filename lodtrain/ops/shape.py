@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from itertools import accumulate
-
+from lodtrain.backends import cut
 from lodtrain.graph import Context, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
@@ -11,13 +10,6 @@ from lodtrain.ops import checks
 
 def _resized(shape: tuple[int, ...], axis: int, size: int) -> tuple[int, ...]:
     return (*shape[:axis], size, *shape[axis + 1 :])
-
-
-def _cut(array: Array, axis: int, sizes: list[int] | tuple[int, ...]) -> list[Array]:
-    lead = (slice(None),) * axis
-    return [
-        array[(*lead, slice(end - size, end))] for size, end in zip(sizes, accumulate(sizes), strict=True)
-    ]
 
 
 class Concat(Op):
@@ -28,6 +20,9 @@ class Concat(Op):
     @property
     def reach(self) -> Reach:
         return "row" if self.axis else "whole"
+
+    def obstacle(self, *xs: Variable) -> str:
+        return checks.ids_obstacle(*xs)
 
     def infer(self, *xs: Variable) -> list[Spec]:
         if len({x.dtype for x in xs}) > 1:
@@ -46,9 +41,8 @@ class Concat(Op):
             raise ValueError("concat: axis 0 would break up the sequences. To join columns, pass axis=1")
         levels = checks.shared_levels("concat", *xs) if self.axis else ()
         sizes = [x.shape[self.axis] for x in xs]
-        out = context.backend.empty(_resized(xs[0].shape, self.axis, sum(sizes)), xs[0].rows.dtype)
-        context.backend.xp.concatenate([x.rows for x in xs], self.axis, out=out)
-        return [tensor(out, levels)], lambda needs, d_out: _cut(d_out, self.axis, sizes)
+        out = context.backend.joined([x.rows for x in xs], self.axis)
+        return [tensor(out, levels)], lambda needs, d_out: cut(d_out, self.axis, sizes)
 
 
 class Split(Op):
@@ -57,6 +51,9 @@ class Split(Op):
     sizes: tuple[int, ...]
     axis: int = 1
     reach = "row"
+
+    def obstacle(self, x: Variable) -> str:
+        return checks.ids_obstacle(x)
 
     def _sizes(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         whole, count = shape[self.axis], len(self.sizes)
@@ -73,17 +70,18 @@ class Split(Op):
 
         def backward(needs: tuple[bool, ...], *d_parts: Array | None) -> list[Array]:
             d_x = context.backend.empty(x.shape, x.rows.dtype)
-            for place, d_part in zip(_cut(d_x, self.axis, sizes), d_parts, strict=True):
+            for place, d_part in zip(cut(d_x, self.axis, sizes), d_parts, strict=True):
                 place[...] = 0 if d_part is None else d_part
             return [d_x]
 
-        return [tensor(part, x.levels) for part in _cut(x.rows, self.axis, sizes)], backward
+        return [tensor(part, x.levels) for part in cut(x.rows, self.axis, sizes)], backward
 
 
 class Identity(Op):
     """rnn_memory_helper: the input as it is, LoD included."""
 
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable) -> list[Spec]:
         return [x.spec]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from lodtrain.backends import cut
 from lodtrain.graph import Context, Op, Result, Spec, Variable
-from lodtrain.lod import Array, LoDTensor, tensor
+from lodtrain.lod import LoDTensor, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.pool import PoolType
 
@@ -12,18 +13,17 @@ class StackStates(Op):
     """(B, count * H) to (count, B, H), the form of a recurrent stack's initial states."""
 
     count: int
+    lowers = True
 
     def infer(self, x: Variable) -> list[Spec]:
         return [Spec((self.count, -1, x.width // self.count), checks.matrices("initial state", x), 0)]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
-        rows, width = x.shape
-
-        def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array]:
-            return [context.backend.xp.concatenate(list(d_out), axis=1)]
-
-        stacked = x.rows.reshape(rows, self.count, width // self.count).transpose(1, 0, 2)
-        return [tensor(stacked.copy())], backward
+        backend, size = context.backend, x.shape[1] // self.count
+        stacked = backend.empty((self.count, x.shape[0], size), x.rows.dtype)
+        for place, state in enumerate(cut(x.rows, 1, [size] * self.count)):
+            stacked[place] = state
+        return [tensor(stacked)], lambda needs, d_out: [backend.joined(list(d_out), 1)]
 
 
 class ContinuePool(Op):

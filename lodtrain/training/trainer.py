@@ -103,9 +103,9 @@ class Trainer:
         self.open_epoch()
         progress, plan = self.progress, self._plan
         batch = plan[progress.batch] if isinstance(plan, Lanes) else self.dataset.take(plan[progress.batch])
-        step = self._compute(batch, self.scope, progress.step, self._state)
         self.rate = self._scheduled_rate()
-        self.updater.step(step.gradients, step.sums, self.rate, progress.step + 1)
+        with self.updater.stepping(self.rate, progress.step + 1):
+            step = self._compute(batch, self.scope, progress.step, self._state, update=self.updater.apply)
         self._unread.append((step.sums, step.counts))
         self._state = step.state
         self.tokens += len(batch.feed[self._first_field].rows)

@@ -101,3 +101,10 @@ def test_memory_is_measured_on_the_parts_that_accumulate_makes(monkeypatch):
     monkeypatch.setattr(Objective, "__call__", counted)
     check("c.yaml", ["train.accumulate=3"])
     assert max(sizes) < 3
+
+
+def test_an_op_that_runs_in_python_is_named_with_the_reason():
+    assert check("c.yaml")["in_python"] == []
+    route = "{type: branch, input: embed, when: {length: text, above: 2}, then: {bend: {type: tanh}}}"
+    found = check("c.yaml", [f"model.route={route}", "model.rnn.input=[again, route]"])["in_python"]
+    assert {"layer": "route", "op": "SplitLoD", "reason": "it has no lowering"} in found

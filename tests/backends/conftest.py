@@ -8,5 +8,4 @@ from lodtrain.backends import native
 def backend(request, monkeypatch):
     """Each native build that this machine runs."""
     monkeypatch.setenv("LODTRAIN_KERNELS", request.param)
-    yield backends.select("cpu", threads=2)
-    backends.select("cpu")  # the thread count belongs to the process
+    return backends.select("cpu", threads=2)

@@ -5,23 +5,42 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from lodtrain.backends import Activation, GruDirection, LstmDirection, Pooling, Update, UpdateRule, native
+from lodtrain.backends import (
+    Activation,
+    GruDirection,
+    LstmDirection,
+    Pooling,
+    Segment,
+    Update,
+    UpdateRule,
+    native,
+)
 from lodtrain.backends.reference import KERNELS
 from lodtrain.lod import Level
 
 ROWS, SEQUENCES, WIDTH = 7, 3, 5
 ACTIVATIONS = Activation.sigmoid, Activation.tanh
 ADAM = Update(UpdateRule.adam, 0.1)
-# run_tape takes a program, not arrays; the rest compute nothing.
-NOT_LISTED = {"run_tape", "block", "cpu_supports", "set_threads"}
+NOT_LISTED = {"loop", "fused"}  # they take instructions, and test_programs.py spoils those
+
+
+REDUCING = "column_sums", "cross_entropy", "log_sum_exp", "pack_panels", "row_sums"
+# Any value is right for these. A label that is no class has no loss.
+KEYS_AND_LABELS = {("dropout", 1), ("drop_ids", 0), ("drop_ids", 1), ("row_keys", 0)}
+KEYS_AND_LABELS |= {("cross_entropy", 1), ("cross_entropy_backward", 1)}
+OUTPUT_IDS = {("crf_decode", 3), ("drop_ids", 4), ("row_keys", 2), ("clip_and_update", 7)}
 
 
 def ones(*shape, dtype=np.float32):
     return np.ones(shape, dtype)
 
 
-def build_of(backend):
-    return native.builds()[backend.kernels.removeprefix("native ")]
+def update_call(slots=2, step=ADAM):
+    """A dense segment, and then a table of ROWS rows."""
+    size = 16 + ROWS * WIDTH
+    segments = [Segment(0, 16, step), Segment(16, size, step, np.array([2, 0, ROWS - 1]), ones(3, WIDTH))]
+    state = np.zeros(2, np.int64), ones(1, dtype=np.float64)
+    return ones(size), ones(16), [ones(size) for _ in range(slots)], segments, 1.0, ones(2), 1, *state
 
 
 def valid_calls(backend):
@@ -46,13 +65,27 @@ def valid_calls(backend):
     level, labels = Level.from_lengths([3, 0, 4]), Level.from_lengths([1, 0, 2])
     ids, transition = np.arange(ROWS) % WIDTH, ones(WIDTH + 2, WIDTH)
     crf_gradients = rows(), ones(SEQUENCES, transition.size)
+    attention = level, rows(), rows(3), pooled(), ones(WIDTH), ones(SEQUENCES), ones(SEQUENCES, 3)
+    d_attention = ones(SEQUENCES, 3), pooled(), rows(), rows(3), pooled(), pooled()
+    store = np.zeros(WIDTH + 1, np.int64), ones(2, WIDTH)
     return {
+        "attend": attention,
+        "attend_backward": (*attention, *d_attention),
+        "clip_and_update": update_call(),
+        "cross_entropy": (rows(), ids, 0.1, ones(ROWS), rows(1)),
+        "cross_entropy_backward": (rows(), ids, 0.1, ones(ROWS), rows(1), rows()),
+        "drop_ids": (ones(ROWS, 2, dtype=np.int64), ids, 1, 0.5, ones(ROWS, 2, dtype=np.int64)),
+        "elementwise": (1, rows(), rows(), rows()),
+        "lstm_step": (rows(4 * WIDTH), rows(), 1.0, rows(4 * WIDTH), rows(), rows()),
+        "lstm_step_backward": (rows(4 * WIDTH), rows(), rows(), rows(), rows(4 * WIDTH), rows()),
+        "project_tokens": (ones(WIDTH, WIDTH), ids, weight(1, True), ones(WIDTH), *store, rows()),
+        "row_keys": (ids[:SEQUENCES], level, ids.copy()),
+        "row_sums": (rows(), rows(1)),
         "activate": (Activation.tanh, rows(), rows()),
         "activate_backward": (Activation.tanh, rows(), rows(), rows()),
         "add_repeated": (pooled(), level, rows()),
         "add_rows": (rows(), ids, ones(WIDTH, WIDTH)),
         "column_sums": (rows(), ones(WIDTH)),
-        "combine": (True, rows(), rows(), rows()),
         "crf_decode": (rows(), level, transition, ids.copy()),
         "crf_loss": (rows(), level, transition, ids, *crf_gradients, ones(SEQUENCES)),
         "ctc_loss": (rows(), ones(ROWS), level, ids[2:5], labels, 0, rows(), ones(SEQUENCES)),
@@ -71,10 +104,7 @@ def valid_calls(backend):
         "pool_max_backward": (pooled(), level, pooled(np.int32), rows()),
         "pool": (Pooling.average, rows(), level, pooled()),
         "pool_backward": (Pooling.last, pooled(), level, rows()),
-        "scaled_softmax": (rows(), ones(ROWS), ones(ROWS), rows()),
-        "sum_squares": (ones(ROWS),),
         "take_rows": (ones(WIDTH, WIDTH), ids, rows()),
-        "update": (rows(), pooled(), np.array([0, 2, ROWS - 1]), [rows(), rows()], 0.5, ADAM),
     }
 
 
@@ -91,7 +121,9 @@ def spoilt(value, spoil, path=()):
 def wrong_dtypes(value):
     if isinstance(value, np.ndarray):
         others = {"float32", "float64", "float16", "int32", "int64", "uint64"} - {value.dtype.name}
-        yield from map(value.astype, [*others, value.dtype.newbyteorder()])
+        with np.errstate(over="ignore"):
+            copies = list(map(value.astype, [*others, value.dtype.newbyteorder()]))
+        yield from copies
         yield value.tolist()
 
 
@@ -122,17 +154,18 @@ def wrong_offsets(value):
 
 def wrong_ids(value):
     if isinstance(value, np.ndarray) and value.dtype == np.int64:
-        yield from (np.r_[value[:-1], it] for it in (value.max() + 1, -1, 2**32, -(2**63)))
+        for wrong in value.max() + 1, -1, 2**32, -(2**63):
+            yield np.r_[value.ravel()[:-1], wrong].reshape(value.shape)
 
 
 def accepted(backend, spoil):
     """The kernels and argument positions at which a spoilt call went through."""
-    build, found = build_of(backend), set()
+    found = set()
     for name, arguments in valid_calls(backend).items():
-        getattr(build, name)(*arguments)
+        backend.native[name](*arguments)
         for path, wrong in spoilt(arguments, spoil):
             try:
-                getattr(build, name)(*wrong)
+                backend.native[name](*wrong)
             except (TypeError, ValueError):
                 continue
             found.add((name, *path))
@@ -140,7 +173,7 @@ def accepted(backend, spoil):
 
 
 def test_every_kernel_has_a_valid_call(backend):
-    kernels = {name for name in vars(build_of(backend)) if not name.startswith("_")}
+    kernels = set(backend.machine.numbers)
     assert kernels - NOT_LISTED == set(valid_calls(backend))
 
 
@@ -151,20 +184,19 @@ def test_every_native_kernel_has_a_twin_to_replace(backend):
 def test_an_update_refuses_the_slots_of_another_rule(backend):
     for rule in UpdateRule:
         for count in {0, 1, 2, 3} - {len(rule.slots)}:
-            slots = [ones(ROWS) for _ in range(count)]
             with pytest.raises(ValueError, match="another rule's slots"):
-                backend.update(ones(ROWS), ones(ROWS), None, slots, 1.0, Update(rule, 0.1))
+                backend.clip_and_update(*update_call(count, Update(rule, 0.1)))
 
 
 @pytest.mark.parametrize(
     ("spoil", "harmless"),
     [
-        (wrong_dtypes, set()),
+        (wrong_dtypes, {("clip_and_update", 5)}),  # losses may be added up in float64
         (wrong_strides, set()),
         (wrong_offsets, set()),
         # These reduce or copy an axis, which may have any length.
-        (wrong_shapes, {(it, 0) for it in ("column_sums", "log_sum_exp", "pack_panels", "sum_squares")}),
-        (wrong_ids, {("dropout", 1), ("crf_decode", 3)}),  # keys of masks, and an output
+        (wrong_shapes, {*((name, 0) for name in REDUCING), ("clip_and_update", 5)}),
+        (wrong_ids, KEYS_AND_LABELS | OUTPUT_IDS),
     ],
 )
 def test_spoilt_arguments_are_refused(backend, spoil, harmless):

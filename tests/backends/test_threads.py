@@ -8,7 +8,7 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import backends, layers
-from lodtrain.backends import Activation, Update, UpdateRule
+from lodtrain.backends import Activation, Segment, Update, UpdateRule
 from lodtrain.graph import Runner, dense
 
 LENGTHS = [5, 0, 9, 1, 7, 9, 2, 3]
@@ -63,13 +63,15 @@ def test_outputs_and_gradients_are_identical_for_any_thread_count(backend, build
 
 
 def test_an_update_is_identical_for_any_thread_count(backend):
-    gradient = floats(150_001)
+    gradient, rows = floats(150_001), floats(2000, 100)
 
     def results(backend):
         values, slots = gradient[::-1].copy(), [np.zeros_like(gradient) for _ in range(2)]
-        squares = backend.sum_squares(gradient)
-        backend.update(values, gradient, None, slots, squares**-0.5, Update(UpdateRule.adam, 0.1))
-        return [np.array(squares), values, *slots]
+        step, norm, ids = Update(UpdateRule.adam, 0.1), np.zeros(1), np.arange(2000) * 7 % 500
+        segments = [Segment(0, 100_001, step), Segment(100_001, 150_001, step, ids, rows)]
+        fault = np.zeros(2, np.int64)
+        backend.clip_and_update(values, gradient[:100_001], slots, segments, 1, gradient[:1], 1, fault, norm)
+        return [norm, values, *slots]
 
     assert_same_for_any_thread_count(results)
 

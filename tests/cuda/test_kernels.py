@@ -48,12 +48,10 @@ ARGUMENTS = {
     "add_rows": (X, ids(LEVEL.count, ROWS), POOLED),
     "activate": (Activation.sigmoid, X * 50, X),
     "activate_backward": (Activation.relu, X, X[::-1], X),
-    "combine": (True, X, floats(ROWS, 1), X),
     "dropout": (X, ids(2**62, ROWS) - 2**61, 2**32 - 5, 0.3, X),
     "normalize": (X + 3, 1e-5, floats(ROWS, 1), X),
     "normalize_backward": (X, floats(ROWS, 1), X[::-1], X),
     "log_sum_exp": (X * 100, floats(ROWS)),
-    "scaled_softmax": (X, log_sums(X), floats(ROWS), X),
     "cross_entropy": (X, ids(WIDE + 9, ROWS) - 4, 0.1, floats(ROWS), floats(ROWS, 1)),
     "cross_entropy_backward": (X, ids(WIDE + 9, ROWS) - 4, 0.1, log_sums(X), floats(ROWS, 1), X),
     "merge_rows": (X[:100], X[100:], np.random.default_rng(0).permutation(ROWS), X),
@@ -96,8 +94,10 @@ def test_every_twin_is_replaced(backend):
     twins = [
         name for name in reference.KERNELS if getattr(backend, name).__module__.startswith(reference.__name__)
     ]
-    # The lanes' products go to cuBLAS, which needs no packing, and clip_and_update does the whole update.
-    assert twins == ["matmul_lanes", "pack", "update"]
+    # These are made of the GPU's other kernels and array operations. cuBLAS needs no packing.
+    composed = "attend attend_backward drop_ids lstm_step lstm_step_backward matmul_lanes row_keys row_sums"
+    for_compiled_plans = "elementwise project_tokens"
+    assert twins == sorted([*composed.split(), *for_compiled_plans.split(), "pack"])
 
 
 def test_every_launcher_has_a_twin_to_replace():
@@ -152,8 +152,8 @@ def test_a_label_that_is_no_class_is_refused(name, place, backend):
 
 def segments(rule):
     return [
-        Segment(slice(0, 700), Update(rule, 0.1, l2=0.01, correction1=0.5)),
-        Segment(slice(700, 5000), Update(rule, 0.02, shrink=0.9, beta1=0.8, correction2=0.3)),
+        Segment(0, 700, Update(rule, 0.1, l2=0.01, correction1=0.5)),
+        Segment(700, 5000, Update(rule, 0.02, shrink=0.9, beta1=0.8, correction2=0.3)),
     ]
 
 

@@ -3,7 +3,7 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import layers
-from lodtrain.graph import executor as executor_module
+from lodtrain.graph import runner as runner_module
 from tests.ops.ragged import run
 
 ROWS = np.arange(20, dtype=np.float32).reshape(10, 2)
@@ -47,8 +47,8 @@ def test_data_without_a_lod_level_takes_the_feeds(program):
 
 def test_only_what_the_fetches_need_is_fed_and_each_plan_is_made_once(program, monkeypatch):
     first, second = (layers.tanh(layers.data(name, [-1, 2])) for name in "ab")
-    plans, make = [], executor_module.Plan
-    monkeypatch.setattr(executor_module, "Plan", lambda *arguments: plans.append(1) or make(*arguments))
+    plans, make = [], runner_module.Plan
+    monkeypatch.setattr(runner_module, "Plan", lambda *arguments: plans.append(1) or make(*arguments))
     executor = lt.Executor("cpu")
     for _ in range(3):
         executor.run(program, {"a": ROWS}, [first])

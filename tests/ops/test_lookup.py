@@ -5,15 +5,15 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import backends, layers
-from lodtrain.backends import folding
 from lodtrain.graph import Runner
 from lodtrain.layers.initializers import Uniform
+from lodtrain.ops import lookup
 
 
 @pytest.mark.parametrize("room", [1000, 5, 0])
 @pytest.mark.parametrize("cell", [layers.basic_lstm, layers.basic_gru])
 def test_inference_equals_the_unfolded_training_pass(monkeypatch, cell, room):
-    monkeypatch.setattr(folding, "_MOST_FLOATS", room * 4 * 19)
+    monkeypatch.setattr(lookup, "_MOST_FLOATS", room * 4 * 19)
     with lt.program_guard(lt.Program()) as program:
         x = layers.embedding(layers.data("ids", [-1, 1], "int64", 1), [30, 7], "table")
         states = [None] * (2 if cell is layers.basic_lstm else 1)

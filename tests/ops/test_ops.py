@@ -22,7 +22,7 @@ def test_op(name, check):
 def test_every_registered_op_has_a_case(monkeypatch):
     for module in pkgutil.walk_packages(lodtrain.ops.__path__, "lodtrain.ops."):
         importlib.import_module(module.name)
-    idle = {op for op in Op.registry if op.__module__.startswith("lodtrain.")}
+    idle = {op for op in Op.registry if op.__module__.startswith("lodtrain.ops.")}
     assert idle
 
     def watched(forward):

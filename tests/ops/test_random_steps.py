@@ -1,4 +1,4 @@
-"""Randomly drawn steps: the native tape and the compiled loop, against the same layers unrolled by hand."""
+"""Randomly drawn steps: the compiled loop and the one in Python, against the same layers unrolled by hand."""
 
 import random
 

@@ -70,7 +70,7 @@ def test_only_the_memorys_product_stays_in_the_loop():
     ]
     (product,) = (node for node in op.step.nodes if isinstance(node.op, Linear))
     assert product.op.starts == (5,)
-    assert op.lowered
+    assert not op.obstacle()
 
 
 def test_dropout_in_a_step_draws_a_new_mask_at_each():

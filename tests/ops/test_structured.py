@@ -134,16 +134,18 @@ def floats(*shape):
     return np.zeros(shape, np.float32)
 
 
-@pytest.mark.parametrize("build", native.builds().values())
+@pytest.mark.parametrize("build", native.builds())
 @pytest.mark.parametrize("kernel", ["crf_loss", "crf_decode", "ctc_loss"])
-def test_the_native_kernels_check_every_argument(build, kernel):
+def test_the_native_kernels_check_every_argument(build, kernel, monkeypatch):
+    monkeypatch.setenv("LODTRAIN_KERNELS", build)
+    backend = backends.select("cpu")
     level, ids = Level.from_lengths([2, 1]), np.ones(3, np.int64)
     right = {
         "crf_loss": [floats(3, 4), level, floats(6, 4), ids, floats(3, 4), floats(2, 24), floats(2)],
         "crf_decode": [floats(3, 4), level, floats(6, 4), ids],
         "ctc_loss": [floats(3, 4), floats(3), level, ids, level, 0, floats(3, 4), floats(2)],
     }[kernel]
-    getattr(build, kernel)(*right)
+    getattr(backend, kernel)(*right)
     for place, value in enumerate(right):
         if isinstance(value, np.ndarray):
             wrongs = [value[:-1], value.astype(np.float64), None if kernel != "ctc_loss" else "text"]
@@ -151,4 +153,4 @@ def test_the_native_kernels_check_every_argument(build, kernel):
             wrongs = [Level.from_lengths([2, 2]), Level(np.array([0, 4, 3])), 4, -1]
         for wrong in wrongs:
             with pytest.raises((TypeError, ValueError, AttributeError)):
-                getattr(build, kernel)(*right[:place], wrong, *right[place + 1 :])
+                getattr(backend, kernel)(*right[:place], wrong, *right[place + 1 :])

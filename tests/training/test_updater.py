@@ -41,6 +41,11 @@ def build(optimizer, clip_norm=None):
     )
 
 
+def update(updater, gradients, rate, count):
+    with updater.stepping(rate, count):
+        updater.apply(updater._backend, gradients, LOSSES)
+
+
 def regression(folder, x):
     (folder / "d.csv").write_text("x,y\n" + "".join(f"{x},{y}\n" for y in range(8)))
     (folder / "c.yaml").write_text(REGRESSION)
@@ -93,19 +98,20 @@ def test_each_optimizer_equals_pytorch(optimizer, peer, arguments, clip_norm):
             twin.grad = torch.tensor(dense(backend, gradient))
         norm = torch.nn.utils.clip_grad_norm_(twins.values(), clip_norm or np.inf)
         theirs.step()
-        updater.step(gradients, LOSSES, optimizer.lr, step)
+        update(updater, gradients, optimizer.lr, step)
         assert updater.norm[0] == pytest.approx(float(norm), rel=1e-5)
         for name, twin in twins.items():
             np.testing.assert_allclose(scope[name], twin.detach(), atol=3e-6, err_msg=name)
 
 
-def test_views_are_aligned_and_equal_rates_share_a_kernel_call():
+def test_views_are_aligned_and_equal_rates_share_a_segment():
     updater, program, scope, backend = build(Adam(weight_decay=0.1))
     assert {it.ctypes.data % 64 for it in (*scope.values(), *updater.slots().values())} == {0}
-    calls = []
-    backend.update = lambda values, gradient, *_: calls.append(gradient.shape)
-    updater.step(gradients_at(1, program), LOSSES, 0.1, 1)
-    assert calls == [(16,), (32,), (48 + 16,), (3, 5)]
+    segments = []
+    backend.clip_and_update = lambda values, gradient, slots, given, *_: segments.extend(given)
+    update(updater, gradients_at(1, program), 0.1, 1)
+    assert [segment.stop - segment.start for segment in segments if segment.rows is None] == [16, 32, 48 + 16]
+    assert [segment.rows.shape[1] for segment in segments[3:]] == [5]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf])
@@ -116,8 +122,8 @@ def test_a_gradient_that_is_not_finite_changes_nothing(name, value):
     gradients = gradients_at(1, program)
     gradient = gradients[program.variables[name]]
     getattr(gradient, "rows", gradient)[1] = value
-    updater.step(gradients, LOSSES, 0.1, 1)
-    updater.step(gradients_at(2, program), LOSSES, 0.1, 2)
+    update(updater, gradients, 0.1, 1)
+    update(updater, gradients_at(2, program), 0.1, 2)
     assert updater.fault() == (1, f"the gradient of '{name}'")
     np.testing.assert_equal(dict(scope) | updater.slots(), before)
 
@@ -128,7 +134,7 @@ def test_a_finite_gradient_whose_square_overflows_is_clipped(name, size, kernels
     updater, program, scope, _ = build(Sgd(), clip_norm=1.0)
     before, gradient = scope[name].copy(), np.zeros_like(scope[name])
     gradient.flat[[1, 7]] = 0.6 * size, -0.8 * size
-    updater.step({program.variables[name]: gradient}, LOSSES, 0.1, 1)
+    update(updater, {program.variables[name]: gradient}, 0.1, 1)
     assert updater.fault() is None
     assert updater.norm[0] == pytest.approx(size)
     np.testing.assert_allclose(before - scope[name], 0.1 * PARAMETERS[name][1] * gradient / size, atol=1e-6)

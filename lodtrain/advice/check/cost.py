@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 import resource
 import sys
 import time
@@ -38,7 +37,7 @@ def recording(backend: Backend) -> tuple[Backend, dict[str, str]]:
 
     watched = copy.copy(backend)
     for name, kernel in vars(backend).items():
-        if inspect.isroutine(kernel) and name not in ("empty", "to_device", "to_host"):
+        if name in reference.KERNELS and name not in ("empty", "to_device", "to_host"):
             setattr(watched, name, recorded(name, kernel))
     return watched, used
 

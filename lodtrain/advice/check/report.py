@@ -8,7 +8,7 @@ from typing import Any
 
 from lodtrain import backends
 from lodtrain.advice.check.cost import measure, recording
-from lodtrain.advice.check.structure import describe_fusions, describe_layers
+from lodtrain.advice.check.structure import describe_fusions, describe_layers, describe_obstacles
 from lodtrain.advice.check.survey import describe_fields, describe_splits
 from lodtrain.errors import UserError
 from lodtrain.reports.events import require_tensorboard
@@ -34,12 +34,14 @@ def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
         estimate = measure(trainer, [dataset for name, dataset in datasets.items() if name != "train"])
     except NotFinite as error:
         raise UserError(f"training would diverge at once: {error}. Lower train.optimizer.lr", path) from None
+    compiled = backend.machine.compiled if backend.machine else ()
     return {
         "backend": str(backend),
         "parameter_count": network.assembly.parameter_count(),
         "layers": describe_layers(network),
         "fusions": describe_fusions(network),
-        "kernels": dict(sorted(kernels.items())),
+        "kernels": dict(sorted((kernels | dict.fromkeys(compiled, backend.kernels)).items())),
+        "in_python": describe_obstacles(network) if backend.machine else [],
         "splits": describe_splits(datasets, network),
         "fields": describe_fields(datasets),
         "estimate": estimate,

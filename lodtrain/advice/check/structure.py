@@ -6,7 +6,8 @@ import math
 from typing import Any
 
 from lodtrain.graph import Node
-from lodtrain.graph.plan import PASSES, prune
+from lodtrain.graph.compile.stretches import obstacle
+from lodtrain.graph.plan import PASSES, RUN_PASSES, Plan, prune
 from lodtrain.model import Network
 
 
@@ -44,7 +45,7 @@ def describe_fusions(network: Network) -> list[dict[str, Any]]:
     """Each pass that changes the training graph, and the layers whose ops it replaces."""
     losses = [head.loss for head in network.heads.values()]
     before, fusions = prune(network.program.nodes, losses), []
-    for rewrite in PASSES:
+    for rewrite in PASSES + RUN_PASSES:
         after = prune(rewrite(before, losses), losses)
         kept = {id(node.op) for node in after}
         if replaced := [_layer(node) for node in before if id(node.op) not in kept]:
@@ -52,6 +53,17 @@ def describe_fusions(network: Network) -> list[dict[str, Any]]:
             fusions.append({"name": rewrite.__name__, "layers": layers})
         before = after
     return fusions
+
+
+def describe_obstacles(network: Network) -> list[dict[str, Any]]:
+    """The ops of training and scoring that are not compiled, and why."""
+    results = [variable for head in network.heads.values() for variable in (head.loss, *head.outputs)]
+    found = {
+        (_layer(node), type(node.op).__name__, reason): None
+        for node in Plan(network.program.nodes, results).nodes
+        if (reason := obstacle(node))
+    }
+    return [{"layer": layer, "op": op, "reason": reason} for layer, op, reason in found]
 
 
 def _layer(node: Node) -> str | None:

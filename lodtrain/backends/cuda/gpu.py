@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import final
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from lodtrain.backends.backend import Backend, Trial
 from lodtrain.backends.cpu import open_cpu
@@ -13,7 +14,6 @@ from lodtrain.backends.cuda.device import Device
 from lodtrain.backends.cuda.kernels import Kernels
 from lodtrain.backends.cuda.loops import Loops
 from lodtrain.backends.reference import KERNELS
-from lodtrain.backends.reference.dense import Packed
 from lodtrain.errors import UserError, log
 from lodtrain.lod import Array
 
@@ -59,11 +59,8 @@ class Gpu(Backend):
         message = f"the GPU is out of memory ({error}). {advice}, or use the device cpu."
         return UserError(message, f"device {self.device!r}")
 
-    def aligned_zeros(self, size: int) -> Array:
-        return self.zeros((size,), np.float32)  # CuPy aligns all that it allocates
-
-    def folded_table(self, table: Array, weight: Packed, bias: Array | None) -> None:
-        return None  # finding the new tokens would make the host wait
+    def aligned(self, size: int, dtype: DTypeLike = np.float32) -> Array:
+        return self.empty((size,), dtype)  # CuPy aligns all that it allocates
 
     @np.errstate(all="ignore")
     def _failure(self, trial: Trial) -> str | None:

@@ -48,10 +48,6 @@ class Kernels:
     def activate_backward(self, activation: Activation, y: Array, gradient: Array, out: Array) -> None:
         self._device.each_entry("rowwise.activate_backward", out, activation, y, gradient, out)
 
-    def combine(self, multiply: bool, x: Array, y: Array, out: Array) -> None:
-        xp = self._device.xp
-        (xp.multiply if multiply else xp.add)(x, y, out=out)
-
     def dropout(self, x: Array, keys: Array, salt: int, probability: float, out: Array) -> None:
         threshold, scale = int(probability * 2**32), 1 / (1 - probability)
         self._device.each_entry("rowwise.dropout", out, x, _int64(keys), salt, threshold, scale, out)
@@ -64,9 +60,6 @@ class Kernels:
 
     def log_sum_exp(self, logits: Array, out: Array) -> None:
         self._device.each_row("rowwise.log_sum_exp", logits, logits, out)
-
-    def scaled_softmax(self, logits: Array, log_sums: Array, scale: Array, out: Array) -> None:
-        self._device.each_entry("rowwise.scaled_softmax", out, logits, log_sums, scale, out)
 
     def cross_entropy(
         self, logits: Array, labels: Array, smoothing: float, log_sums: Array, out: Array
@@ -140,11 +133,6 @@ class Kernels:
             "lattices.ctc_loss", out, frames.count, max(states, logits.shape[1]), *inputs, *rest
         )
 
-    def sum_squares(self, values: Array) -> float:
-        """This waits for the GPU, so a training step does not use it."""
-        wide = values.astype(np.float64)
-        return float((wide * wide).sum())
-
     def clip_and_update(
         self,
         values: Array,
@@ -159,7 +147,7 @@ class Kernels:
     ) -> None:
         device = self._device
         blocks = min(device.processors if device.cooperative else 1, -(-len(values) // THREADS))
-        table = np.array([(segment.span.stop, *segment.update) for segment in segments], np.float64)
+        table = np.array([(segment.stop, *segment.update) for segment in segments], np.float64)
         first_slot, second_slot = [*slots, None, None][:2]
         vectors = (values, gradient, first_slot, second_slot, losses.astype(values.dtype, copy=False))
         numbers = (device.to_device(table), float(clip_norm or 0), step)

@@ -66,10 +66,6 @@ KERNEL(log_sum_exp, Matrix logits, out) {
     }
 }
 
-KERNEL(scaled_softmax, Matrix logits, log_sums, scale, out) {
-    EACH_ENTRY(row, at, it.out) it.out(row, at) = exp(it.logits(row, at) - it.log_sums(row)) * it.scale(row);
-}
-
 // A label that is no class has a loss and a gradient of 0.
 KERNEL(cross_entropy, Matrix logits; Indices labels; double smoothing; Matrix log_sums, out) {
     const Index classes = it.logits.columns;

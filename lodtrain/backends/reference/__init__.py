@@ -6,27 +6,18 @@ backend's other kernels, so it runs at their speed on a backend that does not re
 A kernel writes into arrays that its caller made. Matrices may be views of some of a wider array's columns.
 """
 
+import inspect
+
+from lodtrain.backends.reference.attention import AttentionKernels
 from lodtrain.backends.reference.crf import CrfKernels
 from lodtrain.backends.reference.ctc import CtcKernels
-from lodtrain.backends.reference.dense import DenseKernels
 from lodtrain.backends.reference.gru import GruKernels
 from lodtrain.backends.reference.lstm import LstmKernels
-from lodtrain.backends.reference.pooling import PoolingKernels
-from lodtrain.backends.reference.rowwise import RowwiseKernels
 from lodtrain.backends.reference.update import UpdateKernels
 
 
-class Twins(
-    CrfKernels,
-    CtcKernels,
-    DenseKernels,
-    GruKernels,
-    LstmKernels,
-    PoolingKernels,
-    RowwiseKernels,
-    UpdateKernels,
-):
+class Twins(AttentionKernels, CrfKernels, CtcKernels, GruKernels, LstmKernels, UpdateKernels):
     """Every kernel."""
 
 
-KERNELS = [name for name in dir(Twins) if not name.startswith("_")]
+KERNELS = [name for name in dir(Twins) if inspect.isroutine(getattr(Twins, name)) and name[0] != "_"]

@@ -8,6 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from lodtrain.backends.reference.lattice import log_sum_and_shares
+from lodtrain.backends.reference.roles import Out
 from lodtrain.lod import Array, Level
 
 
@@ -18,9 +19,9 @@ class CrfKernels:
         level: Level,
         transition: Array,
         tags: Array,
-        d_scores: Array | None,
-        d_transitions: Array | None,
-        out: Array,
+        d_scores: Out | None,
+        d_transitions: Out | None,
+        out: Out,
     ) -> None:
         """out[n] = -log P(sequence n's tags).
 
@@ -59,7 +60,7 @@ class CrfKernels:
                 d_transitions[sequence] = d_transition.reshape(-1)
 
     @staticmethod
-    def crf_decode(scores: Array, level: Level, transition: Array, out: Array) -> None:
+    def crf_decode(scores: Array, level: Level, transition: Array, out: Out) -> None:
         """`out` (int64) receives the best path's tags. -inf forbids a step; ties go to the first."""
         for span in level.spans():
             if span.start == span.stop:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from lodtrain.backends.reference.lattice import log_sum_and_shares
+from lodtrain.backends.reference.roles import Out
 from lodtrain.lod import Array, Level
 
 
@@ -17,8 +18,8 @@ class CtcKernels:
         labels: Array,
         label_level: Level,
         blank: int,
-        d_logits: Array | None,
-        out: Array,
+        d_logits: Out | None,
+        out: Out,
     ) -> None:
         """out[n] = -log P(sequence n's labels), given each frame's log_sum_exp.
 

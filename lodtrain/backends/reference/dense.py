@@ -3,15 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from lodtrain.backends.reference.roles import Cache, Out, OutRows, Rows
 from lodtrain.lod import Array
 
 Packed: TypeAlias = Any  # A matrix in the layout that the backend multiplies by fastest.
-Product: TypeAlias = tuple[Array, Packed, Array | None, Array]  # matmul's arguments
+
+
+class Product(NamedTuple):
+    """The arguments of `matmul`."""
+
+    left: Array
+    right: Packed
+    addend: Array | None
+    out: Out
 
 
 class DenseKernels:
@@ -33,7 +42,7 @@ class DenseKernels:
         return matrix
 
     @staticmethod
-    def matmul(left: Array, right: Array | Packed, addend: Array | None, out: Array) -> None:
+    def matmul(left: Rows, right: Array | Packed, addend: Rows | None, out: OutRows) -> None:
         """out = left @ right + addend. Either side may be transposed; addend is a row, a matrix or out."""
         if addend is None:
             np.matmul(left, right, out=out)
@@ -49,24 +58,46 @@ class DenseKernels:
             for product in lane:
                 self.matmul(*product)
 
+    def project_tokens(
+        self,
+        table: Array,
+        ids: Array,
+        weight: Packed,
+        bias: Array | None,
+        places: Cache,
+        stored: Cache,
+        out: Out,
+    ) -> None:
+        """out = table[ids] @ weight + bias. A kernel may keep a token's result, to project it only once.
+
+        `places` (int64) starts as zeros. It holds each token's row in `stored`, from 1, and then their count.
+        """
+        rows = self.empty((len(ids), table.shape[1]), table.dtype)
+        self.take_rows(table, ids, rows)
+        self.matmul(rows, weight, bias, out)
+
     @staticmethod
-    def column_sums(rows: Array, out: Array) -> None:
+    def row_sums(rows: Rows, out: OutRows) -> None:
+        rows.sum(axis=1, keepdims=True, out=out)
+
+    @staticmethod
+    def column_sums(rows: Array, out: Out) -> None:
         rows.sum(axis=0, out=out)
 
     @staticmethod
-    def take_rows(table: Array, ids: Array, out: Array) -> None:
+    def take_rows(table: Array, ids: Array, out: Out) -> None:
         """out[n] = table[ids[n]]."""
         if len(ids) and not 0 <= ids.min() <= ids.max() < len(table):
             raise ValueError(f"ids must lie between 0 and {len(table) - 1}")
         out[...] = table[ids]
 
     @staticmethod
-    def add_rows(rows: Array, ids: Array, out: Array) -> None:
+    def add_rows(rows: Array, ids: Array, out: Out) -> None:
         """out[ids[n]] += rows[n], in order, counting every repeat of an id."""
         np.add.at(out, ids, rows)
 
     @staticmethod
-    def merge_rows(first: Array, second: Array, places: Array, out: Array) -> None:
+    def merge_rows(first: Array, second: Array, places: Array, out: Out) -> None:
         """out[places] = the rows of `first`, then those of `second`. They may have any dtype and rank."""
         out[places[: len(first)]] = first
         out[places[len(first) :]] = second

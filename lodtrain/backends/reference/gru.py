@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lodtrain.backends.reference.dense import Packed
+from lodtrain.backends.reference.roles import Out
 from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.lod import Array, Level
 
@@ -16,17 +17,17 @@ class GruDirection(NamedTuple):
     """One direction's arrays, for N rows in B sequences of hidden size H."""
 
     reverse: bool
-    gates: Array  # (N, 3H) as r, u, n: the projected input, then the gates, then their inputs' gradient
+    gates: Out  # (N, 3H) as r, u, n: the projected input, then the gates, then their inputs' gradient
     gate_weight: Packed  # (H, 2H); transposed going backward
     candidate_weight: Packed  # (H, H); likewise
     mask: Array | None  # (B, H) recurrent dropout
-    hidden: Array  # (B, H) the initial state, then the last; going backward their gradients, last to initial
-    output: Array  # (N, H); going backward, its gradient
-    before: Array  # (N, H) the hidden state that each row began with
-    fed: Array  # (N, H) that state masked; without a mask, the same array
+    hidden: Out  # (B, H) the initial state, then the last; going backward their gradients, last to initial
+    output: Out  # (N, H); going backward, its gradient
+    before: Out  # (N, H) the hidden state that each row began with
+    fed: Out  # (N, H) that state masked; without a mask, the same array
     # (N, H) r * fed. With reset_after it comes filled with a bias, gains fed @ candidate_weight,
     # and going backward becomes the gradient of that sum.
-    reset: Array
+    reset: Out
 
 
 class GruKernels:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lodtrain.backends.reference.dense import Packed
-from lodtrain.backends.reference.rowwise import Activation
+from lodtrain.backends.reference.roles import Out, OutRows, Rows
+from lodtrain.backends.reference.rowwise import Activation, RowwiseKernels
 from lodtrain.lod import Array, Level
 
 
@@ -16,17 +17,17 @@ class LstmDirection(NamedTuple):
     """One direction's arrays, for N rows in B sequences of hidden size H."""
 
     reverse: bool
-    gates: Array  # (N, 4H) as i, j, f, o: the projected input, then the gates, then their inputs' gradient
+    gates: Out  # (N, 4H) as i, j, f, o: the projected input, then the gates, then their inputs' gradient
     weight: Packed  # (H, 4H); transposed going backward
     mask: Array | None  # (B, H) recurrent dropout
-    hidden: Array  # (B, H) the initial state, then the last; going backward their gradients, last to initial
-    cell: Array  # (B, H) likewise
-    output: Array  # (N, H); going backward, its gradient
-    fed: Array  # (N, H) the masked hidden state that each row began with
-    cell_before: Array  # (N, H)
+    hidden: Out  # (B, H) the initial state, then the last; going backward their gradients, last to initial
+    cell: Out  # (B, H) likewise
+    output: Out  # (N, H); going backward, its gradient
+    fed: Out  # (N, H) the masked hidden state that each row began with
+    cell_before: Out  # (N, H)
 
 
-class LstmKernels:
+class LstmKernels(RowwiseKernels):
     @staticmethod
     def lstm_forward(
         level: Level,
@@ -66,3 +67,36 @@ class LstmKernels:
                 )
                 side.cell[active] = d_cell * f
                 side.hidden[active] = d_gates @ side.weight * (1 if side.mask is None else side.mask[active])
+
+    def lstm_step(
+        self, inputs: Rows, before: Rows, forget_bias: float, gates: OutRows, cell: OutRows, hidden: OutRows
+    ) -> None:
+        """One step from the gates' inputs, which come as i, f, o, j. `gates` receives them activated."""
+        size = before.shape[1]
+        gates[...] = inputs
+        i, f, o, j = _quarters(gates)
+        f += forget_bias
+        self.activate(Activation.sigmoid, gates[:, : 3 * size], gates[:, : 3 * size])
+        self.activate(Activation.tanh, j, j)
+        cell[...] = before * f + i * j
+        self.activate(Activation.tanh, cell, hidden)
+        hidden *= o
+
+    def lstm_step_backward(
+        self, gates: Rows, before: Rows, d_hidden: Rows, d_cell: Rows, d_inputs: OutRows, d_before: OutRows
+    ) -> None:
+        i, f, o, j = _quarters(gates)
+        shown = before * f + i * j
+        self.activate(Activation.tanh, shown, shown)
+        d = d_cell + d_hidden * o * (1 - shown * shown)
+        d_i, d_f, d_o, d_j = _quarters(d_inputs)
+        d_i[...] = d * j * i * (1 - i)
+        d_f[...] = d * before * f * (1 - f)
+        d_o[...] = d_hidden * shown * o * (1 - o)
+        d_j[...] = d * i * (1 - j * j)
+        d_before[...] = d * f
+
+
+def _quarters(gates: Array) -> list[Array]:
+    size = gates.shape[1] // 4
+    return [gates[:, gate * size : (gate + 1) * size] for gate in range(4)]

@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from lodtrain.backends.reference.roles import Out
 from lodtrain.lod import Array, Indices, Level
 
 
@@ -36,13 +37,13 @@ class Pooling(IntEnum):
 
 class PoolingKernels:
     @staticmethod
-    def pool(pooling: Pooling, x: Array, level: Level, out: Array) -> None:
+    def pool(pooling: Pooling, x: Array, level: Level, out: Out) -> None:
         for sequence, (begin, end) in enumerate(zip(*pooling.bounds(level), strict=True)):
             out[sequence] = x[begin:end].sum(axis=0)
         out *= pooling.factors(level, out)
 
     @staticmethod
-    def pool_backward(pooling: Pooling, gradient: Array, level: Level, out: Array) -> None:
+    def pool_backward(pooling: Pooling, gradient: Array, level: Level, out: Out) -> None:
         begins, ends = pooling.bounds(level)
         rows, owners = np.arange(level.total), level.owners
         in_span = (begins[owners] <= rows) & (rows < ends[owners])
@@ -50,12 +51,12 @@ class PoolingKernels:
         out[...] = np.where(in_span[:, None], shares[owners], 0)
 
     @staticmethod
-    def add_repeated(rows: Array, level: Level, out: Array) -> None:
+    def add_repeated(rows: Array, level: Level, out: Out) -> None:
         """Add row n to each row of `out`'s sequence n."""
         out += rows[level.owners]
 
     @staticmethod
-    def pool_max(x: Array, level: Level, winners: Array, out: Array) -> None:
+    def pool_max(x: Array, level: Level, winners: Out, out: Out) -> None:
         """`winners` (int32) receives the position of each column's first maximum."""
         for sequence, span in enumerate(level.spans()):
             rows = x[span]
@@ -63,5 +64,5 @@ class PoolingKernels:
             out[sequence] = rows.max(axis=0) if len(rows) else 0
 
     @staticmethod
-    def pool_max_backward(gradient: Array, level: Level, winners: Array, out: Array) -> None:
+    def pool_max_backward(gradient: Array, level: Level, winners: Out, out: Out) -> None:
         out[...] = np.where(winners[level.owners] == level.positions[:, None], gradient[level.owners], 0)

@@ -6,7 +6,16 @@ from enum import IntEnum
 
 import numpy as np
 
-from lodtrain.lod import Array
+from lodtrain.backends.reference.dense import DenseKernels
+from lodtrain.backends.reference.roles import Out, OutRows, Rows
+from lodtrain.lod import Array, Level
+
+# What `elementwise` computes, by number. `positive` copies, and `greater` gives 0 or 1.
+FUNCTIONS: tuple[np.ufunc, ...] = (
+    *(np.positive, np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum, np.greater),
+    *(np.negative, np.absolute, np.sign, np.sqrt, np.exp, np.log, np.log1p, np.tanh),
+)
+_ODD = 0x2545F4914F6CDD1D  # spreads keys apart, so that adding positions does not make them collide
 
 
 class Activation(IntEnum):
@@ -54,52 +63,58 @@ def _label_places(logits: Array, labels: Array) -> tuple[Array, tuple[Array, Arr
     return known, (np.arange(len(labels)), labels * known)
 
 
-class RowwiseKernels:
+class RowwiseKernels(DenseKernels):
     @staticmethod
-    def activate(activation: Activation, x: Array, out: Array) -> None:
+    def activate(activation: Activation, x: Rows, out: OutRows) -> None:
         out[...] = activation.at(x)
 
     @staticmethod
-    def activate_backward(activation: Activation, y: Array, gradient: Array, out: Array) -> None:
+    def activate_backward(activation: Activation, y: Rows, gradient: Rows, out: OutRows) -> None:
         out[...] = gradient * activation.slope(y)
 
     @staticmethod
-    def combine(multiply: bool, x: Array, y: Array, out: Array) -> None:
-        """out = x * y or x + y, where y is as large as x, or one column, or one vector for all rows."""
-        out[...] = x * y if multiply else x + y
+    def elementwise(function: int, x: Rows | float, y: Rows | float | None, out: OutRows) -> None:
+        """out = FUNCTIONS[function](x, y), or of x alone, broadcasting as NumPy does."""
+        out[...] = FUNCTIONS[function](x) if y is None else FUNCTIONS[function](x, y)
 
     @staticmethod
-    def dropout(x: Array, keys: Array, salt: int, probability: float, out: Array) -> None:
+    def dropout(x: Rows, keys: Rows, salt: int, probability: float, out: OutRows) -> None:
         """Zero some entries and rescale the rest. The salt, a row's int64 key and the column pick them."""
         seeds = _mix(_mix((keys >> 32).astype(np.uint32) ^ np.uint32(salt)) + keys.astype(np.uint32))
         draws = _mix(seeds[:, None] + np.arange(x.shape[1], dtype=np.uint32) * np.uint32(0x9E3779B9))
         out[...] = np.where(draws >= int(probability * 2**32), x * (1 / (1 - probability)), 0)
 
+    def drop_ids(self, ids: Rows, keys: Rows, salt: int, probability: float, out: OutRows) -> None:
+        """Zero the ids at whose places `dropout` would zero an entry."""
+        kept = self.empty(ids.shape, np.float32)
+        kept.fill(1)
+        self.dropout(kept, keys, salt, probability, kept)
+        out[...] = ids * (kept != 0)
+
+    def row_keys(self, keys: Array, level: Level, out: Out) -> None:
+        """Each row's key: that of its sequence, mixed with its position."""
+        out[...] = (keys * _ODD)[self.to_device(level.owners)] + self.to_device(level.positions)
+
     @staticmethod
-    def normalize(x: Array, epsilon: float, scale: Array, out: Array) -> None:
+    def normalize(x: Rows, epsilon: float, scale: OutRows, out: OutRows) -> None:
         """Give each row mean 0 and variance 1. `scale` (rows, 1) receives 1 / deviation."""
         centred = x - x.mean(axis=1, keepdims=True)
         scale[...] = 1 / np.sqrt((centred * centred).mean(axis=1, keepdims=True) + epsilon)
         out[...] = centred * scale
 
     @staticmethod
-    def normalize_backward(y: Array, scale: Array, gradient: Array, out: Array) -> None:
+    def normalize_backward(y: Rows, scale: Rows, gradient: Rows, out: OutRows) -> None:
         along = (gradient * y).mean(axis=1, keepdims=True)
         out[...] = scale * (gradient - gradient.mean(axis=1, keepdims=True) - y * along)
 
     @staticmethod
-    def log_sum_exp(logits: Array, out: Array) -> None:
+    def log_sum_exp(logits: Rows, out: OutRows) -> None:
         """out[n] = log(sum(exp(logits[n]))): what turns logits into log probabilities."""
         peak = logits.max(axis=1)
         out[...] = peak + np.log(np.exp(logits - peak[:, None]).sum(axis=1))
 
-    @staticmethod
-    def scaled_softmax(logits: Array, log_sums: Array, scale: Array, out: Array) -> None:
-        """out[n] = scale[n] * softmax(logits[n]), given each row's log_sum_exp."""
-        out[...] = np.exp(logits - log_sums[:, None]) * scale[:, None]
-
     def cross_entropy(
-        self, logits: Array, labels: Array, smoothing: float, log_sums: Array, out: Array
+        self, logits: Rows, labels: Rows, smoothing: float, log_sums: OutRows, out: OutRows
     ) -> None:
         """out[n, 0] = -log softmax(logits[n])[labels[n]], with a share `smoothing` spread over all classes.
 
@@ -113,11 +128,11 @@ class RowwiseKernels:
         np.multiply(loss, known, out=out[:, 0])
 
     def cross_entropy_backward(
-        self, logits: Array, labels: Array, smoothing: float, log_sums: Array, gradient: Array, out: Array
+        self, logits: Rows, labels: Rows, smoothing: float, log_sums: Rows, gradient: Rows, out: OutRows
     ) -> None:
         known, chosen = _label_places(logits, labels)
         scale = gradient[:, 0] * known
-        self.scaled_softmax(logits, log_sums, scale, out)
+        out[...] = np.exp(logits - log_sums[:, None]) * scale[:, None]
         out[chosen] -= (1 - smoothing) * scale
         if smoothing:
             out -= smoothing / logits.shape[1] * scale[:, None]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lodtrain.backends.reference.roles import Out
 from lodtrain.lod import Array
 
 
@@ -41,9 +42,10 @@ class Update(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """A span of the flat buffers, and its update. A table's gradient may be `rows`, with rising `ids`."""
+    """A span of the flat buffers, and its update. A table's gradient may be `rows`, added up by `ids`."""
 
-    span: slice
+    start: int
+    stop: int
     update: Update
     ids: Array | None = None
     rows: Array | None = None
@@ -51,49 +53,22 @@ class Segment(NamedTuple):
 
 class UpdateKernels:
     @staticmethod
-    def sum_squares(values: Array) -> float:
-        """A vector's squares, added up in float64. So the sum is finite if every float32 entry is."""
-        return float(np.einsum("i,i->", values, values, dtype=np.float64))
-
-    @staticmethod
-    def update(
-        values: Array, gradient: Array, ids: Array | None, slots: Sequence[Array], scale: float, step: Update
-    ) -> None:
-        """Update a vector and its rule's slots in place, by `scale` times the gradient.
-
-        Given rising `ids`, values and slots are matrices, and `gradient` holds only those rows. The other
-        rows have a gradient of zero, and move as they would with a dense one.
-        """
-        if ids is not None:
-            rows, gradient = gradient, np.zeros_like(values)
-            gradient[ids] = rows
-        direction = gradient * scale + step.l2 * values
-        if step.rule is UpdateRule.momentum:
-            (velocity,) = slots
-            velocity[...] = direction = step.beta1 * velocity + direction
-        elif step.rule is UpdateRule.adam:
-            mean, square = slots
-            mean[...] = step.beta1 * mean + (1 - step.beta1) * direction
-            square[...] = step.beta2 * square + (1 - step.beta2) * direction * direction
-            direction = mean / step.correction1 / (np.sqrt(square / step.correction2) + step.epsilon)
-        values[...] = values * step.shrink - step.learning_rate * direction
-
     def clip_and_update(
-        self,
-        values: Array,
+        values: Out,
         gradient: Array,
-        slots: Sequence[Array],
+        slots: Sequence[Out],
         segments: Sequence[Segment],
         clip_norm: float | None,
         losses: Array,
         step: int,
-        fault: Array,
-        norm: Array,
+        fault: Out,
+        norm: Out,
     ) -> None:
         """Clip the whole gradient to `clip_norm`, and update each segment of `values` and `slots`.
 
-        The first segments tile `gradient`, and those with `rows` follow. `norm` (1, float64) receives the
-        gradient's norm before clipping.
+        The first segments tile `gradient`, and those with `rows` follow. A table's other rows have a gradient
+        of zero, and move as they would with a dense one. `norm` (1, float64) receives the gradient's norm
+        before clipping. It is added up in float64, so it is finite if every entry is.
 
         `fault` (2, int64) is zero while all is well. A loss or gradient that is not finite puts `step` there,
         then a place in the first parameter at fault, or -1 for a loss. That blocks this update and all later
@@ -101,30 +76,37 @@ class UpdateKernels:
         """
         if fault[0]:
             return
-        squares = self.sum_squares(gradient)
-        for segment in segments:
-            if segment.rows is not None:
-                squares += self.sum_squares(segment.rows.reshape(-1))
-        norm[0] = length = math.sqrt(squares)
-        if not all(map(math.isfinite, losses.tolist())):
+        parts = [_dense(gradient, segment) for segment in segments]
+        norm[0] = length = math.sqrt(sum(np.einsum("i,i->", part, part, dtype=np.float64) for part in parts))
+        if not np.isfinite(losses).all():
             fault[:] = step, -1
             return
-        if not math.isfinite(length):
-            fault[:] = step, _first_not_finite(gradient, segments)
-            return
         scale = clip_norm / length if clip_norm and length > clip_norm else 1.0
-        for span, update, ids, rows in segments:
-            if rows is None:
-                self.update(values[span], gradient[span], None, [slot[span] for slot in slots], scale, update)
-            else:
-                table, *table_slots = (buffer[span].reshape(-1, rows.shape[1]) for buffer in (values, *slots))
-                self.update(table, rows, ids, table_slots, scale, update)
+        for segment, part in zip(segments, parts, strict=True):
+            if not math.isfinite(length) and not (finite := np.isfinite(part)).all():
+                fault[:] = step, segment.start + finite.argmin()
+                return
+        for (start, stop, update, *_), part in zip(segments, parts, strict=True):
+            _update(values[start:stop], part * scale, [slot[start:stop] for slot in slots], update)
 
 
-def _first_not_finite(gradient: Array, segments: Sequence[Segment]) -> int:
-    places = np.flatnonzero(~np.isfinite(gradient))
-    if len(places):
-        return int(places[0])
-    return next(
-        int(span.start) for span, _, _, rows in segments if rows is not None and not np.isfinite(rows).all()
-    )
+def _dense(gradient: Array, segment: Segment) -> Array:
+    start, stop, _, ids, rows = segment
+    if ids is None or rows is None:
+        return gradient[start:stop]
+    table = np.zeros(stop - start, rows.dtype)
+    np.add.at(table.reshape(-1, rows.shape[1]), ids, rows)
+    return table
+
+
+def _update(values: Array, gradient: Array, slots: Sequence[Array], step: Update) -> None:
+    direction = gradient + step.l2 * values
+    if step.rule is UpdateRule.momentum:
+        (velocity,) = slots
+        velocity[...] = direction = step.beta1 * velocity + direction
+    elif step.rule is UpdateRule.adam:
+        mean, square = slots
+        mean[...] = step.beta1 * mean + (1 - step.beta1) * direction
+        square[...] = step.beta2 * square + (1 - step.beta2) * direction * direction
+        direction = mean / step.correction1 / (np.sqrt(square / step.correction2) + step.epsilon)
+    values[...] = values * step.shrink - step.learning_rate * direction

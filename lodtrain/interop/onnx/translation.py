@@ -14,7 +14,7 @@ from lodtrain.data import Field
 from lodtrain.errors import UserError, raise_together
 from lodtrain.graph import Variable
 from lodtrain.graph.onnx import Graph, NoOnnxForm, Padded, with_width_of
-from lodtrain.graph.plan import Plan
+from lodtrain.graph.plan import optimize, sources
 from lodtrain.interop.onnx.fields import declare, nonempty_input, padded
 from lodtrain.interop.onnx.ops import UNUSED, translate
 from lodtrain.lod import Array, LoDTensor, tensor
@@ -50,9 +50,10 @@ class Translation:
 
         carried = self.assembly.carried if state else {}
         scores = [head.scores for head in self._heads.values()]
-        plan = Plan(self.assembly.program.nodes, [*scores, *carried.values()])
-        self._add_sources(plan.sources)
-        for node in plan.nodes:
+        results = [*scores, *carried.values()]
+        nodes = optimize(self.assembly.program.nodes, results)
+        self._add_sources(sources(nodes, results))
+        for node in nodes:
             try:
                 translate(self._graph, node, self._values)
             except NoOnnxForm as error:

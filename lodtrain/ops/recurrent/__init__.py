@@ -1,1 +1,1 @@
-"""A user's own cell, run over sequences: the step is compiled once, then looped natively or in Python."""
+"""A user's own cell, run over sequences: its step becomes a compiled loop, or is looped in Python."""

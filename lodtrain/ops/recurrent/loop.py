@@ -1,4 +1,4 @@
-"""Running a step's plan once for each time step. This takes any op on any backend, and is the tape's twin."""
+"""Running a step's plan once a time step. It takes any op on any backend, and is the compiled loop's twin."""
 
 from __future__ import annotations
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 from lodtrain.graph import Context, Gradient, Op, Reach, Result, Spec, Variable
+from lodtrain.graph.compile.tracer import Tracer
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 from lodtrain.ops.dropout import row_keys
 from lodtrain.ops.recurrent.loop import run_loop
 from lodtrain.ops.recurrent.step import Kind, Step
-from lodtrain.ops.recurrent.tape import can_lower, run_tape
+from lodtrain.ops.recurrent.trace import step_obstacle, trace_loop
 
 
 class Recurrent(Op):
@@ -35,9 +34,11 @@ class Recurrent(Op):
         first = 1 + len(self.step.memories)
         return [place for place, variable in enumerate(self.step.inputs, first) if variable.lod_level]
 
-    @cached_property
-    def lowered(self) -> bool:
-        return can_lower(self.step)
+    def obstacle(self, *inputs: Variable | None) -> str:
+        for node in self.step.plan.nodes:
+            if reason := step_obstacle(self.step, node):
+                return f"its step has a {type(node.op).__name__}, and {reason}"
+        return ""
 
     def infer(self, x: Variable, *inputs: Variable | None) -> list[Spec]:
         checks.sequences("recurrent", x)
@@ -53,9 +54,9 @@ class Recurrent(Op):
             dict(zip(step.inputs, rest[len(step.memories) :], strict=True)),
         )
         statics = [value for variable, value in inputs.items() if step.kind(variable) is Kind.STATIC]
-        counts = [len(value.rows) for value in initial if value]
+        counts = [value.shape[0] for value in initial if value]
         for count in counts + [
-            value.levels[0].count if value.levels else len(value.rows) for value in statics
+            value.levels[0].count if value.levels else value.shape[0] for value in statics
         ]:
             if count != level.count:
                 raise ValueError(
@@ -68,9 +69,9 @@ class Recurrent(Op):
                 state[...] = 0 if value is None else value
             return made
 
-        native = backend.run_tape and self.lowered and not any(value.levels for value in statics)
+        loop = trace_loop if isinstance(backend, Tracer) else run_loop
         lasts = states([value.rows if value else None for value in initial])
-        out, run_back = (run_tape if native else run_loop)(step, context, level, self.reverse, lasts, inputs)
+        out, run_back = loop(step, context, level, self.reverse, lasts, inputs)
 
         def backward(
             needs: tuple[bool, ...], d_out: Array | None, *d_lasts: Array | None
@@ -90,6 +91,7 @@ class DropLevels(Op):
 
     count: int | None = None
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable, *_: Variable | None) -> list[Spec]:
         depth = 0 if self.count is None else x.lod_level and x.lod_level - self.count
@@ -112,18 +114,20 @@ class RowKeys(Op):
     """Each row's dropout key. In a step, these stand in for the examples' keys."""
 
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable, examples: Variable | None) -> list[Spec]:
         return [Spec((-1, 1), "int64", 0)]
 
     def forward(self, context: Context, x: LoDTensor, examples: LoDTensor | None) -> Result:
-        return [tensor(row_keys(context, len(x.rows), x.levels, examples)[:, None])], None
+        return [tensor(row_keys(context, x.shape[0], x.levels, examples)[:, None])], None
 
 
 class RowPerSequence(Op):
     """An empty row for each innermost sequence: something for a coarser value to be repeated along."""
 
     reach = "row"
+    lowers = True
 
     def infer(self, x: Variable) -> list[Spec]:
         return [Spec((-1, 0), "int64", checks.one_level_up(x))]

@@ -17,7 +17,7 @@ from lodtrain.graph import Gradient, Scope, SparseRows, Variable, dense
 from lodtrain.graph.gradient import add
 from lodtrain.lod import Array, Indices, Levels, flatten, take_levels, tensor
 from lodtrain.model import Objective, State
-from lodtrain.model.objective import StepResult
+from lodtrain.model.objective import StepResult, Update
 from lodtrain.training.distributed.ranks import Ranks
 from lodtrain.training.optim.updater import Updater
 
@@ -47,7 +47,9 @@ class GradientAccumulator:
         self._buffer, self._views = updater.dense_gradients()
         self._tables = [table for table in objective.parameters if table not in self._views]
 
-    def __call__(self, batch: Batch, scope: Scope, step: int, state: State) -> StepResult:
+    def __call__(
+        self, batch: Batch, scope: Scope, step: int, state: State, update: Update | None = None
+    ) -> StepResult:
         backend, ranks = self._backend, self._ranks
         counts = self._objective.counts(batch)
         own = self._compute(batch, scope, step, state, counts)
@@ -66,7 +68,10 @@ class GradientAccumulator:
         places, states = zip(*(pair for report in reports for pair in report.states), strict=True)
         order = np.concatenate(places).argsort()
         carried = {name: np.concatenate([part[name] for part in states])[order] for name in states[0]}
-        return StepResult(backend.to_device(sums), counts, gradients, carried)
+        result = StepResult(backend.to_device(sums), counts, gradients, carried)
+        if update:
+            update(backend, gradients, result.sums)
+        return result
 
     def _compute(self, batch: Batch, scope: Scope, step: int, state: State, counts: list[int]) -> _Report:
         """This rank's micro-batches. Their dense gradients add up in the buffer."""

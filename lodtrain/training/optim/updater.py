@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import groupby
 from typing import NamedTuple, final
 
@@ -50,6 +51,7 @@ class Updater:
         self._scope = scope
         self._backend = backend
         self._clip_norm = clip_norm
+        self._rate, self._count = 0.0, 0  # of the update in progress
         self._fault = backend.zeros((2,), np.int64)
         self.norm = backend.zeros((1,), np.float64)
         # Sorting lets parameters of equal rates share a segment. Tables come last, for `dense_gradients`.
@@ -61,36 +63,54 @@ class Updater:
 
         # The gaps between parameters start as zeros, and stay so under every rule.
         size = self._end_of(list(self._spans))
-        self._values = backend.aligned_zeros(size)
+        self._values = _zeros(backend, size)
         for parameter in self._spans:
             scope.relocate(parameter, backend, self._view(self._values, parameter))
-        self._slots = {name: backend.aligned_zeros(size) for name in optimizer.rule.slots}
-        self._gradient = backend.aligned_zeros(self._end_of(buffered))
+        self._slots = {name: _zeros(backend, size) for name in optimizer.rule.slots}
+        self._gradient = _zeros(backend, self._end_of(buffered))
         self._gradient_views = {parameter: self._view(self._gradient, parameter) for parameter in buffered}
         self._groups: list[tuple[tuple[float, float], slice]] = []
         for rates, group in groupby(buffered, self._rates):
             spans = [self._spans[parameter] for parameter in group]
             self._groups.append((rates, slice(spans[0].start, spans[-1].stop)))
 
-    def step(self, gradients: Mapping[Variable, Gradient], losses: Array, rate: float, count: int) -> None:
-        """Make or queue the `count`th update, from 1. A gradient that is absent is zero.
+    @contextmanager
+    def stepping(self, rate: float, count: int) -> Iterator[None]:
+        """Call `apply` inside, to make or queue the `count`th update, from 1."""
+        self._rate, self._count = rate, count
+        yield
+        self._scope.changed()
+
+    def apply(self, backend: Backend, gradients: Mapping[Variable, Gradient], losses: Array) -> None:
+        """A gradient that is absent is zero. This can be compiled along with the plan that gives them.
 
         A loss or gradient that is not finite blocks this update and all later ones, and `fault` tells of it.
         """
-
-        def update(factor: float, decay: float) -> Update:
-            return self._optimizer.update(rate * factor, decay, count)
-
-        self._gather(gradients)
-        segments = [Segment(span, update(*rates)) for rates, span in self._groups]
+        gradient = backend.resident(self._gradient)
+        for parameter, view in self._gradient_views.items():
+            if parameter in gradients:
+                dense(backend, gradients[parameter], out=backend.resident(view))
+            else:
+                backend.resident(view).fill(0)
+        segments = [
+            Segment(span.start, span.stop, backend.tabulate(self._update, *rates))
+            for rates, span in self._groups
+        ]
         for table in self._sparse:
-            _, ids, rows = self._rows(table, gradients.get(table))
-            segments.append(Segment(self._entries(table), update(*self._rates(table)), ids, rows))
-        buffers = (self._values, self._gradient, list(self._slots.values()))
-        self._backend.clip_and_update(
-            *buffers, segments, self._clip_norm, losses, count, self._fault, self.norm
+            span, update = self._entries(table), backend.tabulate(self._update, *self._rates(table))
+            segments.append(
+                Segment(span.start, span.stop, update, *_rows(backend, table, gradients.get(table)))
+            )
+        values, fault, norm, *slots = map(
+            backend.resident, (self._values, self._fault, self.norm, *self._slots.values())
         )
-        self._scope.changed()
+        count = backend.tabulate(lambda: self._count)
+        backend.clip_and_update(
+            values, gradient, slots, segments, self._clip_norm, losses, count, fault, norm
+        )
+
+    def _update(self, factor: float, decay: float) -> Update:
+        return self._optimizer.update(self._rate * factor, decay, self._count)
 
     def fault(self) -> Fault | None:
         """Wait for the updates that are queued, and tell of one that was blocked."""
@@ -126,13 +146,6 @@ class Updater:
             for name, slot in self._slots.items()
         }
 
-    def _gather(self, gradients: Mapping[Variable, Gradient]) -> None:
-        for parameter, view in self._gradient_views.items():
-            if parameter in gradients:
-                dense(self._backend, gradients[parameter], out=view)
-            else:
-                view.fill(0)
-
     def _rates(self, parameter: Variable) -> tuple[float, float]:
         """Its factor on the learning rate, and its weight decay."""
         assert parameter.learning
@@ -150,21 +163,29 @@ class Updater:
     def _view(self, buffer: Array, parameter: Variable) -> Array:
         return buffer[self._entries(parameter)].reshape(parameter.shape)
 
-    def _rows(self, table: Variable, gradient: Gradient | None) -> SparseRows:
-        backend = self._backend
-        if isinstance(gradient, SparseRows):
-            return gradient.merged(backend)
-        rows = backend.zeros((0, table.width), np.float32) if gradient is None else dense(backend, gradient)
-        return SparseRows(table.shape, backend.xp.arange(len(rows)), rows)
-
     def _largest(self, buffer: Array) -> str:
         """The name of the parameter whose part of `buffer` has the largest norm. NaN counts as infinite."""
 
         def size(parameter: Variable) -> float:
-            squares = self._backend.sum_squares(buffer[self._entries(parameter)])
+            entries = self._backend.to_host(buffer[self._entries(parameter)])
+            squares = float(np.einsum("i,i->", entries, entries, dtype=np.float64))
             return math.inf if math.isnan(squares) else squares
 
         return max(self._spans, key=size).name
+
+
+def _zeros(backend: Backend, size: int) -> Array:
+    buffer = backend.aligned(size)
+    buffer.fill(0)
+    return buffer
+
+
+def _rows(backend: Backend, table: Variable, gradient: Gradient | None) -> tuple[Array, Array]:
+    """A table's gradient, as ids and their rows."""
+    if isinstance(gradient, SparseRows):
+        return gradient.ids, gradient.rows
+    rows = backend.zeros((0, table.width), np.float32) if gradient is None else dense(backend, gradient)
+    return backend.tabulate(np.arange, rows.shape[0]), rows
 
 
 def _lay_out(parameters: Sequence[Variable]) -> dict[Variable, slice]:

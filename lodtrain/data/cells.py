@@ -13,10 +13,14 @@ import numpy as np
 
 _WORD = re.compile(r"[^ \t\r\n]+")
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_SYMBOL = re.compile(rf"{_QUOTED}|-?\d+(?:\.\d+)?")
+_NUMBER = r"-?\d+(?:\.\d*)?(?:e[-+]?\d+)?"
+_SYMBOL = re.compile(rf"{_QUOTED}|{_NUMBER}")
 _WRITTEN_SYMBOLS = re.compile(
-    rf"\[\s*(?:(?:{_SYMBOL.pattern})(?:,\s*|\s+|(?=\])))*+\]|(?:c?\(|\{{)(?:(?:{_QUOTED})(?:,\s*)?)++[)}}]"
+    rf"\[\s*(?:(?:{_SYMBOL.pattern})(?:,\s*|\s+|(?=\])))*+\]|[({{](?:(?:{_QUOTED})(?:,\s*)?)++[)}}]"
 )
+_NUMPY_SCALAR = re.compile(rf"np\.[a-z]+[\d_]*\(({_QUOTED}|[^()]*)\)")
+_R_VECTOR = re.compile(rf"c\(((?:(?:{_SYMBOL.pattern}|NA)(?:,\s*|(?=\))))++)\)")
+_EMPTY = ("set()", "character(0)", "numeric(0)", "integer(0)")
 
 
 def words(text: str) -> list[str]:
@@ -41,8 +45,18 @@ def normalized(text: str, form: Literal["NFC", "NFD"] = "NFC") -> str:
     return text if text.isascii() else unicodedata.normalize(form, text)
 
 
+def _in_brackets(text: str) -> str:
+    """R's c(1, 2) and NumPy's [np.int64(1), np.int64(2)] as [1, 2]."""
+    if text.startswith("[np."):
+        return _NUMPY_SCALAR.sub(r"\1", text)
+    if vector := _R_VECTOR.fullmatch(text):
+        return f"[{vector[1]}]"
+    return "[]" if text in _EMPTY else text
+
+
 def written_list(text: str) -> Any:
-    """A list as pandas or JSON writes it into a cell, or else the text."""
+    """A list as pandas, R or JSON writes it into a cell, or else the text."""
+    text = _in_brackets(text)
     if text.startswith("[") and text.endswith("]") and len(text) < 1 << 20:
         try:
             return json.loads(text)
@@ -55,12 +69,13 @@ def written_list(text: str) -> Any:
 
 
 def written_symbols(text: str) -> Any:
-    """As `written_list`, and also tokens or classes as NumPy, R and Python's tuples and sets write them."""
+    """As `written_list`, and also tokens or classes as NumPy and Python's tuples and sets write them."""
     if not text.endswith(("]", ")", "}")):
         return text
+    listed = _in_brackets(text)
     with suppress(ValueError, SyntaxError):
-        if _WRITTEN_SYMBOLS.fullmatch(text):  # Python's own parser would join NumPy's ['a' 'b'] into one text
-            return [_unquoted(entry) for entry in _SYMBOL.findall(text)]
+        if _WRITTEN_SYMBOLS.fullmatch(listed):  # Python's parser would join NumPy's ['a' 'b'] into one text
+            return [_unquoted(entry) for entry in _SYMBOL.findall(listed)]
     return written_list(text)
 
 

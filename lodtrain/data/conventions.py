@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import final
 
@@ -10,7 +11,7 @@ from lodtrain.data.numbers import Mark, NumberReader, NumberStyle
 from lodtrain.errors import log
 from lodtrain.options import Options, option
 
-_MOST_NOTICES = 20  # about the values of one file
+_MOST_NOTICES = 20  # about one field's values
 
 
 class Conventions(Options):
@@ -32,25 +33,32 @@ class Reading:
         self._decimal = decimal
         self._styles = conventions.numbers
         self._readers: dict[int | str, NumberReader] = {}
-        self._noticed: set[Hashable] = set()
+        self._marks: dict[Hashable, dict[str, Mark]] = defaultdict(dict)
+        self._noticed: dict[str, set[Hashable]] = defaultdict(set)
 
-    def numbers(self, column: int | str) -> NumberReader:
+    def numbers(self, column: int | str, field_columns: Sequence[int | str]) -> NumberReader:
         if column not in self._readers:
             trained = None if self.is_train else self._styles.get(str(column), NumberStyle())
-            self._readers[column] = NumberReader(self._decimal, trained)
+            self._readers[column] = NumberReader(self._decimal, trained, self._marks[tuple(field_columns)])
         return self._readers[column]
 
-    def is_news(self, subject: Hashable) -> bool:
+    def is_news(self, field: str, subject: Hashable) -> bool:
         """Whether to speak of something: only once, and not of very many things."""
-        if subject in self._noticed or len(self._noticed) == _MOST_NOTICES:
+        noticed = self._noticed[field]
+        if subject in noticed or len(noticed) == _MOST_NOTICES:
             return False
-        self._noticed.add(subject)
+        noticed.add(subject)
         return True
 
     def settle(self) -> Conventions:
         """Call after train. A column of whole numbers takes the mark that the other columns agree on."""
         styles = {str(column): reader.style for column, reader in self._readers.items()}
         shown = {(style.mark, style.dialect) for style in styles.values() if style.mark}
+        if len(marked := {style.mark: column for column, style in styles.items() if style.mark}) > 1:
+            log.warning(
+                f"Column {marked['.']!r} is read with a decimal point, and {marked[',']!r} with a decimal "
+                "comma. If one of them marks thousands, set data.decimal."
+            )
         for column, style in styles.items():
             if style.unit:
                 log.info(f"Column {column!r} is read as numbers in {style.unit!r}.")

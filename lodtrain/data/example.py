@@ -48,24 +48,26 @@ class Header:
         # An index that was typed on the command line arrives as text.
         return self.matches(int(name)) if not found and name == column and name.isdecimal() else found
 
-    def index(self, column: Column, where: Where) -> int:
+    def index(self, column: Column, where: Where, option: str | None = None) -> int:
+        """`option` is the one that names the column, unless a field does."""
         if column not in self._found:
             matches = self.matches(column)
             if len(matches) > 1:
                 raise UserError(f"{len(matches)} columns are called {column!r}. Rename all but one", where)
             if not matches:
-                raise UserError(f"no column {column!r}. {self._advice(column)}", where)
+                missing = f"no column {column!r} for {option}" if option else f"no column {column!r}"
+                raise UserError(f"{missing}. {self._advice(column, option)}", where)
             self._found[column] = matches[0]
         return self._found[column]
 
-    def _advice(self, column: Column) -> str:
+    def _advice(self, column: Column, option: str | None) -> str:
         named = [name for name in self.names if name]
         if not named:
             return f"The columns here have no names, and indices from 0 to {self.positional - 1}"
         listing = ", ".join(repr(name[:40]) for name in named[:40])
         nearest = suggest(str(column), named)
-        hint = nearest if nearest.startswith("Did") else "Set the field's `column` to one of them"
-        return f"The columns are {listing}. {hint}"
+        remedy = "Rename one, or set " + (option or "the field's `column`")
+        return f"The columns are {listing}. {nearest if nearest.startswith('Did') else remedy}"
 
 
 @final

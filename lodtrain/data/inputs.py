@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import final
 
@@ -16,7 +17,7 @@ from lodtrain.data.fields import Field
 from lodtrain.data.numbers import RECORDS
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers import UNSTATED, FileForm, Request, read_files
-from lodtrain.data.readers.groups import gather, structural_columns
+from lodtrain.data.readers.groups import gather
 from lodtrain.data.readers.records import from_record
 from lodtrain.data.schema import Collection
 from lodtrain.errors import UserError, Where
@@ -48,8 +49,8 @@ class Inputs:
             dict.fromkeys(column for name, field in fields.items() for column in field.options.columns(name))
         )
         self._columns = list(dict.fromkeys([*inputs, *keep]))
-        bare = len(inputs) == 1 and not structural_columns(options)
-        needed = list(dict.fromkeys(self._columns + structural_columns(options)))
+        bare = len(inputs) == 1 and not options.structural_columns
+        needed = list(dict.fromkeys([*self._columns, *options.structural_columns]))
         tagged = [field for field in targets if field.lod_level and not field.options.is_text]
         tags = {field.options.columns(field.name)[0]: field.vocabulary.ids for field in tagged}
         only_input = inputs[0] if bare else None
@@ -85,9 +86,9 @@ class Inputs:
             collection.add(example, self._cuts)
         table = collection.finish()
         if examples:
-            source, is_news = examples[0].where.source, examples[0].reading.is_news
+            source, reading = examples[0].where.source, examples[0].reading
             for name, field in self._fields.items():
-                table[name] = field.conform(table[name], source, is_news)
+                table[name] = field.conform(table[name], source, partial(reading.is_news, name))
         return Dataset.encode(self._fields, table).take(np.arange(len(examples)))
 
     def kept(self, example: Example, column: Column) -> object:

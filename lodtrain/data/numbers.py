@@ -47,10 +47,14 @@ class NumberReader:
     """Reads one column. A missing value is NaN, and what is no number raises ValueError for the user.
 
     Without a `trained` style, a file's first numbers decide its decimal mark, and the very first the unit.
-    With one, no number's value depends on another's.
+    With one, no number's value depends on another's, unless train had no decimals, and then with a warning.
+    The columns of a field share `marks`, the latest decimal mark in each file.
     """
 
-    def __init__(self, decimal: Mark | None, trained: NumberStyle | None = None) -> None:
+    def __init__(
+        self, decimal: Mark | None, trained: NumberStyle | None = None, marks: dict[str, Mark] | None = None
+    ) -> None:
+        self._marks = {} if marks is None else marks
         self._declared = decimal
         self._trained = trained
         self._where = Where()
@@ -59,7 +63,7 @@ class NumberReader:
         self._unit = trained and trained.unit
         self._first_with_unit = ""
         self._found = NumberStyle()
-        self._has_warned = False
+        self._warned: set[str] = set()
 
     @property
     def style(self) -> NumberStyle:
@@ -68,8 +72,11 @@ class NumberReader:
 
     def enter(self, where: Where, dialect: Mark | None) -> None:
         """Call before an example's cells."""
-        if where.source != self._where.source or (where.source == RECORDS and self._trained):
+        stands_alone = where.source == RECORDS and self._trained
+        if where.source != self._where.source or stands_alone:
             self._seen, self._dialect = None, dialect
+        if stands_alone:
+            self._marks.clear()
         self._where = where
 
     def read(self, cell: Any) -> float:
@@ -111,7 +118,10 @@ class NumberReader:
     def _check_unit(self, text: str, unit: str) -> None:
         if self._unit is None:
             self._unit, self._first_with_unit = unit, text
-        if unit == self._unit or (self._trained and not unit):
+        if unit == self._unit:
+            return
+        if self._trained and not unit:
+            self._warn(text, f"has no unit, and is taken to be in {self._unit!r}, as train's numbers are")
             return
         if not self._unit:
             raise ValueError(f"{text[:60]!r} is not a number. Write digits only, without a unit")
@@ -134,9 +144,9 @@ class NumberReader:
                     f"this file is ambiguous. Write its numbers with {self._trained.mark!r}, as train does"
                 )
             raise ValueError(
-                f"{text[:60]!r} has another decimal mark than the {self._seen!r} above it. Set data.decimal"
+                f"{text[:60]!r} has another decimal mark than the {self._seen!r} above it. {self._remedy}"
             )
-        self._seen = mark
+        self._seen = self._marks[self._where.source] = mark
         if self._found.mark is None:
             self._found = NumberStyle(mark=mark, dialect=self._dialect)
         return mark
@@ -147,21 +157,29 @@ class NumberReader:
         if self._trained and self._trained.mark:
             # A file with another delimiter than train's comes from another locale.
             if written != self._trained.mark and written == self._dialect != self._trained.dialect:
-                self._warn(text, f"the file's delimiter suggests, though train has {self._trained.mark!r}")
+                reason = f"as the file's delimiter suggests, though train has {self._trained.mark!r}"
+                self._warn(text, f"is read with the decimal mark {written!r}, {reason}")
                 return written
             return self._trained.mark
-        if self._seen:
-            return self._seen
+        if seen := self._seen or self._marks.get(self._where.source):
+            if self._trained and seen != written:
+                self._warn(text, f"is read as thousands, since a number before it has the mark {seen!r}")
+            return seen
         if written == "," != self._dialect:
-            raise ValueError(f"the comma in {text!r} may mark decimals or thousands. Set data.decimal")
+            raise ValueError(f"the comma in {text!r} may mark decimals or thousands. {self._remedy}")
         if written == "." and self._dialect == ",":
-            self._warn(text, "no number before it says otherwise. If it marks thousands, set data.decimal")
+            self._warn(text, f"is read with a decimal point, but may be thousands. {self._remedy}")
         return written
 
-    def _warn(self, text: str, reason: str) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            log.warning(f"{self._where}: the separator in {text!r} is read as a decimal mark, as {reason}.")
+    @property
+    def _remedy(self) -> str:
+        """A trained model takes no options."""
+        return "Write numbers without thousands separators" if self._trained else "Set data.decimal"
+
+    def _warn(self, text: str, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning(f"{self._where}: {text[:60]!r} {message}.")
 
 
 def _without_unit(text: str) -> tuple[str, str]:

@@ -108,6 +108,12 @@ class DataOptions(Options):
     def group_columns(self) -> list[Column]:
         return [] if self.group_by is None else listed(self.group_by)
 
+    @property
+    def structural_columns(self) -> dict[Column, str]:
+        """The columns that gathering itself reads, each with the option that names it."""
+        ordering = {} if self.order_by is None else {self.order_by: "data.order_by"}
+        return dict.fromkeys(self.group_columns, "data.group_by") | ordering
+
     def check(self) -> None:
         self._check_reading()
         self._check_fields()

@@ -116,7 +116,13 @@ def test_two_spellings_in_train_stay_apart_with_a_warning(configure, caplog):
 
 @pytest.mark.parametrize(
     "cell",
-    ["['New York', \"it's\"]", '["New York","it\'s"]', "['New York' \"it's\"]", 'c("New York", "it\'s")'],
+    [
+        "['New York', \"it's\"]",
+        '["New York","it\'s"]',
+        "['New York' \"it's\"]",
+        'c("New York", "it\'s")',
+        "[np.str_('New York'), np.str_(\"it's\")]",
+    ],
 )
 def test_a_written_list_is_that_list(configure, cell):
     quoted = cell.replace('"', '""')
@@ -124,7 +130,9 @@ def test_a_written_list_is_that_list(configure, cell):
     assert read(options) == {"text": [["New York", "it's"]], "tags": [["1", "0"]]}
 
 
-@pytest.mark.parametrize("text", ["[laughs] no [sic]", "[citation needed]", "(a, b)"])
+@pytest.mark.parametrize(
+    "text", ["[laughs] no [sic]", "[citation needed]", "(a, b)", "[...]", "[{}]", "[[1]]"]
+)
 def test_brackets_in_a_text_make_no_list(configure, text):
     assert read(configure({"a.txt": text}, {"text": "tokens"})) == {"text": [text.split()]}
 
@@ -152,3 +160,87 @@ def test_a_share_of_changed_data_is_not_scored(configure, caplog):
         assert "has changed" not in caplog.text
         assert len(test_split(rows + rows[:4], {"last": 0.25})) == 11
     assert "unless rows were only added" in caplog.text
+
+
+def test_sorted_data_is_not_taken_for_grown_data(configure):
+    rows = [f"{'w ' * n},{'ab'[n % 2]}\n" for n in range(1, 41)]
+
+    def options(lines):
+        return configure({"a.csv": "text,topic\n" + "".join(lines)}, REVIEWS, valid=0.2, test={"last": 0.25})
+
+    splits = load_splits(options(rows), 1)
+    with pytest.raises(UserError, match="has changed since training"):
+        load_split(options(rows[::-1]), splits.fields, 1, "test", describe(splits.train))
+
+
+@pytest.mark.parametrize(
+    ("table", "values"), [("a\tb\n3,5\t2.500\n", [3.5, 2500]), ("a\tb\n3.5\t1,250\n", [3.5, 1250])]
+)
+def test_the_columns_of_a_field_share_what_they_show_of_the_mark(configure, table, values):
+    assert read(configure({"a.tsv": table}, {"x": RAW_NUMBER | {"column": ["a", "b"]}})) == {"x": [values]}
+
+
+def test_columns_with_different_marks_get_a_warning(configure, caplog):
+    read(configure({"a.tsv": "a\tb\n2.500\t3,5\n"}, {"a": RAW_NUMBER, "b": RAW_NUMBER}))
+    assert "'a' is read with a decimal point, and 'b' with a decimal comma" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("train", "new", "values", "warning"),
+    [
+        ("x\n5\n", "x;y\n2,5;a\n2.500;a\n", [2.5, 2500], "new.csv:3: '2.500' is read as thousands"),
+        ("x\n50%\n", "x\n0.5\n", [0.5], "new.csv:2: '0.5' has no unit, and is taken to be in '%'"),
+    ],
+)
+def test_a_number_that_train_does_not_settle_gets_a_warning(
+    configure, ask, caplog, train, new, values, warning
+):
+    assert ask(configure({"a.csv": train}, {"x": RAW_NUMBER}), "x", new) == values
+    assert warning in caplog.text
+
+
+def test_dates_in_another_order_than_trains_get_a_warning(configure, ask, caplog):
+    options = configure(
+        {"a.csv": "id,day,x\na,13/01/2024,0\n"}, {"x": RAW_SERIES}, group_by="id", order_by="day"
+    )
+    assert ask(options, "x", "id,day,x\na,02/01/2024,1\na,01/13/2024,2\n") == [[2, 1]]
+    assert "all are read as '%m %d %Y'" in caplog.text
+
+
+def test_a_month_with_its_year_is_no_number(configure):
+    table = "id;month;x\na;01.2025;2\na;12.2024;1\n"
+    assert read(configure({"a.csv": table}, {"x": RAW_SERIES}, group_by="id", order_by="month")) == {
+        "x": [[1, 2]]
+    }
+
+
+@pytest.mark.parametrize("option", ["group_by", "order_by"])
+@pytest.mark.parametrize(
+    "files", [{"a.csv": "id,day,x\na,1,0\n"}, {"a.jsonl": '{"id": 1, "day": 1, "x": 0}'}]
+)
+def test_a_missing_column_names_its_option(configure, files, option):
+    options = configure(files, {"x": RAW_SERIES}, **{"group_by": "id", "order_by": "day", option: "other"})
+    with pytest.raises(UserError, match=f"no column 'other' for data.{option}.* set data.{option}"):
+        read(options)
+
+
+def test_new_classes_of_one_field_do_not_silence_those_of_another(configure, caplog):
+    options = configure(
+        {"a.csv": "id,user,event\n1,a,open\n"}, {"user": "label", "event": "tokens"}, group_by="id"
+    )
+    inputs = Inputs(options, load_splits(options, 1).fields)
+    inputs.encode(list(inputs.from_records({"id": n, "user": f"u{n}", "event": "Open"} for n in range(30))))
+    assert "'event' has 1 class(es) that train lacks: 'Open'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("cell", "values"),
+    [
+        ("c(1.5, NA, 2)", [1.5, 1.5, 2]),
+        ("[np.float64(1.5), np.float64(nan), np.int64(2)]", [1.5, 1.5, 2]),
+        ("numeric(0)", []),
+    ],
+)
+def test_series_as_r_and_numpy_write_them(configure, cell, values):
+    options = configure({"a.csv": f'x,y\n"{cell}",a\n1,b\n'}, {"x": RAW_SERIES | {"missing": "previous"}})
+    assert read(options) == {"x": [values, [1]]}

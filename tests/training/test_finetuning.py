@@ -95,7 +95,7 @@ def test_rows_and_columns_follow_their_tokens(tmp_path, kind, head, axes):
         assert trainer.parameters()["out_b"][-1] == base.parameters["out_b"][-1] != 0
 
 
-def test_normalisers_are_kept_and_the_classes_of_another_task_are_not(tmp_path):
+def test_normalisers_are_kept_and_the_classes_of_another_task_are_not(tmp_path, caplog):
     def configure(offset, classes):
         write_jsonl(tmp_path / "train.jsonl", [{"x": offset + n, "y": classes[n % 2]} for n in range(8)])
         return {
@@ -112,6 +112,7 @@ def test_normalisers_are_kept_and_the_classes_of_another_task_are_not(tmp_path):
     lt.train(configure(100, "cd"), [f"train.init_from={tmp_path / 'base'}"], tmp_path / "tuned")
     fields = checkpoint.load(tmp_path / "tuned").fields
     assert fields["x"]["mean"] == [3.5] and fields["y"]["vocabulary"] == ["c", "d"]
+    assert "data.fields.x: train's mean is 44 standard deviations from the former" in caplog.text
 
 
 def test_frozen_parameters_stay_and_resuming_needs_no_source(home, tmp_path):

@@ -126,6 +126,11 @@ class Field(ABC):
         """The tokens or classes. A field of numbers has none."""
         return Vocabulary()
 
+    @property
+    def is_standardised(self) -> bool:
+        """Whether its values are scaled by train's statistics."""
+        return False
+
     def conform(self, raw: Raw, split: str, is_news: Callable[[Hashable], bool]) -> Raw:
         """Values from outside train, spelt as train spells them. Says what is new, where `is_news` allows."""
         return raw

@@ -13,7 +13,7 @@ from lodtrain.data.example import Column, Example
 from lodtrain.data.fields.base import Field, FieldOptions, is_list_of
 from lodtrain.data.fields.collector import Collector, Raw
 from lodtrain.data.numbers import LARGEST
-from lodtrain.errors import UserError
+from lodtrain.errors import UserError, log
 from lodtrain.lod import Array, Levels, LoDTensor, tensor
 from lodtrain.options import option
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from lodtrain.graph.onnx import Graph, Padded
 
 _LARGEST_ASINH = float(np.arcsinh(LARGEST))
-_HARMLESS_ROUNDING = 1e-3  # in standard deviations
+_HARMLESS_ROUNDING, _FAR = 1e-3, 4  # in standard deviations
 
 
 class Moments(NamedTuple):
@@ -76,7 +76,16 @@ class NumericOptions(FieldOptions):
         if not isinstance(former, NumericField) or former.width != len(fitted.mean):
             return None
         is_alike = (former.options.transform, former.options.scale) == (self.transform, self.scale)
-        return former.fitted if is_alike else None
+        if not is_alike:
+            return None
+        mean, std = former.fitted
+        distance = (np.abs(fitted.mean - mean) / std).max()
+        if former.is_standardised and distance > _FAR:
+            log.warning(
+                f"{self.where()}: train's mean is {distance:,.0f} standard deviations from the former "
+                "model's, whose normaliser is kept. If this is another quantity, give the field another name."
+            )
+        return former.fitted
 
     def restore(self, stored: Mapping[str, Any]) -> Moments | None:
         mean, std = stored.get("mean", []), stored.get("std", [])
@@ -121,7 +130,7 @@ class NumericCollector(Collector):
 
     def _read(self, steps: Any, example: Example, column: Column) -> Array:
         """Each step is a number, or a list with one for each channel."""
-        reader = example.reading.numbers(column)
+        reader = example.reading.numbers(column, self.columns)
         reader.enter(example.where, example.header.decimal)
         rows: list[Any] = []
         try:
@@ -162,6 +171,10 @@ class NumericField(Field):
         """Whether `unscale` gives back the column's own units."""
         return True
 
+    @property
+    def is_standardised(self) -> bool:
+        return self.options.scale == "train"
+
     def encode(self, raw: Raw) -> tuple[LoDTensor, list[str]]:
         return joined(map(self._encode, pieces(raw.values))), []
 
@@ -173,7 +186,7 @@ class NumericField(Field):
         rows = self.options.transformed(values.rows)
         if np.isnan(rows).any():
             rows = self._filled(rows, values.levels)
-        if self.options.scale != "train":
+        if not self.is_standardised:
             return rows
         scaled: Array = (rows - self.fitted.mean) / self.fitted.std
         return scaled.clip(-LARGEST, LARGEST)
@@ -189,7 +202,7 @@ class NumericField(Field):
     def unscale(self, rows: Array) -> Array:
         """Rows of shape (..., width) in the column's own units, as float64."""
         rows = np.asarray(rows, np.float64)
-        if self.options.scale == "train":
+        if self.is_standardised:
             rows = rows * self.fitted.std + self.fitted.mean
         return self.options.untransformed(rows)
 
@@ -203,7 +216,7 @@ class NumericField(Field):
 
     def export(self, graph: Graph, x: Padded) -> Padded:
         name = graph("Asinh", x.name) if self.options.transform else x.name
-        if self.options.scale == "train":
+        if self.is_standardised:
             # What float32 drops from the mean matters where the spread is small beside it, as in dates.
             mean, std = self.fitted
             rounded = mean.astype(np.float32)
@@ -228,7 +241,7 @@ class NumericField(Field):
 
     def export_unscale(self, graph: Graph, name: str) -> str:
         """`unscale`, in an exported graph."""
-        if self.options.scale == "train":
+        if self.is_standardised:
             name = graph("Add", graph("Mul", name, self.fitted.std), self.fitted.mean)
         if self.options.transform:
             name = graph("Sinh", graph("Clip", name, -_LARGEST_ASINH, _LARGEST_ASINH))

@@ -98,7 +98,10 @@ class SymbolCollector(Collector):
 
     def _listed(self, cell: Any, example: Example) -> Any:
         """A cell that holds a written list is that list."""
-        return written_symbols(cell) if isinstance(cell, str) and example.reading.written_lists else cell
+        if not isinstance(cell, str) or not example.reading.written_lists:
+            return cell
+        entries = written_symbols(cell)
+        return entries if _are_symbols(entries, len(self.lengths)) else cell
 
     def finish(self) -> Raw:
         return Raw(self._tensor(self._entries.whole()), list(self._symbols), self._places)
@@ -118,6 +121,11 @@ class SymbolField(Field):
     def vocabulary(self) -> Vocabulary:
         return self.fitted
 
+    @property
+    def is_closed(self) -> bool:
+        """Whether a value that train lacks is worth a warning."""
+        return True
+
     def conform(self, raw: Raw, split: str, is_news: Callable[[Hashable], bool]) -> Raw:
         """A class's own spelling wins, then the one class of equal value."""
         vocabulary = self.vocabulary
@@ -126,12 +134,12 @@ class SymbolField(Field):
             return raw
         present = _counts(raw)  # a share of train holds the symbols of all of it
         respelt = {name: known for name in strangers if name in present and (known := vocabulary.equal(name))}
-        if respelt and is_news((self.name, "respelt")):
+        if respelt and is_news(None):
             name, known = next(iter(respelt.items()))
             more = ", and others likewise" if len(respelt) > 1 else ""
             log.warning(f"{raw.places[name]}: {self.name!r} reads {name!r} as train's {known!r}{more}")
-        lacking = [] if self.has_unknown_token else [name for name in strangers if name not in respelt]
-        if new := [name for name in lacking if name in present and is_news((self.name, name))]:
+        lacking = [name for name in strangers if name not in respelt] if self.is_closed else []
+        if new := [name for name in lacking if name in present and is_news(name)]:
             shown = ", ".join(f"{name!r} ({raw.places[name]})" for name in new[:_MOST_SHOWN])
             log.warning(
                 f"{split}: {self.name!r} has {len(new)} class(es) that train lacks: {shown}"
@@ -171,6 +179,18 @@ class SymbolField(Field):
         end = len(self.vocabulary) if self.has_unknown_token else len(self.vocabulary) + 1
         ids = tensor(generator.integers(0, end, (count, 1)), levels)
         return ids, ids
+
+
+def _are_symbols(entries: Any, levels: int) -> bool:
+    """Whether this is a list that fits a field. A text such as [...] or [{}] is a list to Python too."""
+    return (
+        levels > 0
+        and isinstance(entries, list)
+        and all(
+            isinstance(entry, str | int | float | None) or _are_symbols(entry, levels - 1)
+            for entry in entries
+        )
+    )
 
 
 def _counts(raw: Raw) -> dict[str, int]:

@@ -26,6 +26,7 @@ _JOINTS = {"lines": "\n", "words": " ", "chars": ""}  # outermost first
 _SPECIALS = [UNKNOWN, BOUNDARY]
 _ENOUGH_TOKENS = 20  # to judge a share by
 _MOSTLY = 0.8
+_MOST_CLASSES = 100  # a larger vocabulary is one of words, among which new ones are usual
 
 
 class Tokens(SymbolOptions, type="tokens"):
@@ -140,6 +141,11 @@ class TokensField(SymbolField):
 
     options: Tokens
     has_unknown_token = True
+
+    @property
+    def is_closed(self) -> bool:
+        keeps_all = self.options.min_count == 1 and self.options.max_size is None
+        return keeps_all and len(self.vocabulary) <= _MOST_CLASSES
 
     @property
     def joint(self) -> str:

@@ -232,7 +232,7 @@ class DialectSearch:
     def _check_columns(self, header: Header, where: Where) -> None:
         """Refuse a requested name that no column has, or that two have."""
         for column in self._request.columns:
-            header.index(column, where)
+            header.index(column, where, self._request.options.structural_columns.get(column))
 
 
 def _header(names: Sequence[str], delimiter: str) -> Header:

@@ -31,11 +31,6 @@ class _Group(NamedTuple):
     cells: list[list[Any]]
 
 
-def structural_columns(options: DataOptions) -> list[Column]:
-    """The columns that gathering itself reads."""
-    return options.group_columns + ([] if options.order_by is None else [options.order_by])
-
-
 def gather(
     rows: Iterable[Example], options: DataOptions, columns: Sequence[Column], reading: Reading
 ) -> Iterator[Example]:
@@ -60,8 +55,10 @@ def _gather(
             example.key = {str(column): example[column] for column in present} or None
             yield example
         return
+    for column, option in options.structural_columns.items():
+        first.header.index(column, first.where, option)
     groups, times = _collect(rows, options, columns)
-    keys = sort_keys(times, options, reading) if times else {}
+    keys = sort_keys(times, options, reading, first.header.decimal) if times else {}
     names = [str(column) for column in columns]
     said: set[str] = set()
 
@@ -134,7 +131,7 @@ def _is_whole(example: Example, options: DataOptions, columns: Sequence[Column])
     if not cells or not all(isinstance(cell, list | tuple | np.ndarray) for cell in cells):
         return False
     # A row that can be placed in a group holds one step's vector instead.
-    wanted = structural_columns(options)[-1:]
+    wanted = list(options.structural_columns)[-1:]
     return not wanted or not example.header.matches(wanted[0]) or isinstance(example[wanted[0]], list)
 
 

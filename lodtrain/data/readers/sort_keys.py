@@ -9,9 +9,9 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from lodtrain.data.conventions import Reading
-from lodtrain.data.numbers import NumberReader
+from lodtrain.data.numbers import Mark, NumberReader
 from lodtrain.data.options import DataOptions
-from lodtrain.errors import UserError, Where
+from lodtrain.errors import UserError, Where, log
 
 _DAYS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%Y %m", "%m %Y"),
@@ -21,6 +21,8 @@ _DAYS = (
         for form in ("%d M %Y", "M %d %Y", "%d M %y", "M %Y")
     ),
 )
+_EITHER_FIRST = {"%d %m %y", "%m %d %y"}
+_MONTH = re.compile(r"\d\d\.(19|20)\d\d")
 _CLOCK = re.compile(
     r"(?:^|[ T,]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
     r" ?([a-z]{1,5})? ?(?:([-+])(\d\d?):?(\d\d)?)?$",
@@ -43,11 +45,15 @@ HOUR = 3600
 Parser = Callable[[str], float]
 
 
-def sort_keys(values: Mapping[str, Where], options: DataOptions, reading: Reading) -> dict[str, float]:
+def sort_keys(
+    values: Mapping[str, Where], options: DataOptions, reading: Reading, dialect: Mark | None = None
+) -> dict[str, float]:
     """A key for each distinct value, which comes with the first place that holds it."""
     fitting: dict[str, dict[str, float]] = {}
     furthest = -1
-    for form, parse in _parsers(options, reading.date_order):
+    numbers = NumberReader(options.decimal)
+    numbers.enter(Where(next(iter(values.values()), Where()).source), dialect)
+    for form, parse in _parsers(options, reading.date_order, numbers):
         keys = {}
         try:
             for value in values:
@@ -86,6 +92,12 @@ def sort_keys(values: Mapping[str, Where], options: DataOptions, reading: Readin
     form, *others = fitting
     if reading.is_train and not others:
         reading.date_order = form
+    elif reading.date_order and {form.lower(), reading.date_order.lower()} == _EITHER_FIRST:
+        source = next(iter(values.values())).source
+        log.warning(
+            f"{source}: not all dates of {options.order_by!r} fit train's order, {reading.date_order!r}, so "
+            f"all are read as {form!r}"
+        )
     return fitting[form]
 
 
@@ -99,13 +111,16 @@ def clock_went_back(time: str, key: float, key_before: float) -> bool:
     return is_that_night and moment.hour < 4 and key_before <= (key // HOUR + 1) * HOUR
 
 
-def _parsers(options: DataOptions, date_order: str | None) -> Iterator[tuple[str, Parser]]:
+def _parsers(
+    options: DataOptions, date_order: str | None, numbers: NumberReader
+) -> Iterator[tuple[str, Parser]]:
     """Each parser, with its form if another may fit the same text."""
     if form := options.date_format:
         yield "", lambda text: _seconds(datetime.strptime(text, form))
         return
     yield "", int  # exact, where a float would round nanoseconds
-    yield "", partial(_number, NumberReader(options.decimal))
+    yield "", _month
+    yield "", partial(_number, numbers)
     yield "", partial(_number, NumberReader(options.decimal or ","))
     yield "", lambda text: _seconds(datetime.fromisoformat(text))
     yield "", partial(_written_date, "", {})  # a time of day alone
@@ -114,6 +129,13 @@ def _parsers(options: DataOptions, date_order: str | None) -> Iterator[tuple[str
             yield "", partial(_written_date, day, {})
     for day in _DAYS:
         yield day, partial(_written_date, day, {})
+
+
+def _month(text: str) -> float:
+    """As 03.2024, which would also pass for a number."""
+    if not _MONTH.fullmatch(text):
+        raise ValueError(text)
+    return _seconds(datetime.strptime(text, "%m.%Y"))
 
 
 def _number(reader: NumberReader, text: str) -> float:

@@ -128,8 +128,9 @@ def _check_unchanged(
     if now == then:
         return
     problem = f"{options.train} has changed since training, so {split} may hold examples that were trained on"
-    is_tail = not _is_drawn(options, split)
-    if not (is_tail and now["rows"] > then.get("rows", 0)):
+    # Another draw of valid leaves train with more rows as often as not, but with as many examples.
+    size = "examples" if any(_is_drawn(options, other) for other in SPLITS) else "rows"
+    if _is_drawn(options, split) or now[size] <= then.get(size, 0):
         raise UserError(f"{problem}. Restore the data, or name a file with --data")
     log.warning(f"{problem}, unless rows were only added at its end.")
 

@@ -14,7 +14,7 @@ from lodtrain.data.dataset import LINES, Table
 from lodtrain.data.fields import Raw
 from lodtrain.data.options import SPLITS, DataOptions
 from lodtrain.data.readers import FileForm, Request, locate, read_files
-from lodtrain.data.readers.groups import gather, structural_columns
+from lodtrain.data.readers.groups import gather
 from lodtrain.data.schema import Collection
 from lodtrain.data.vocabulary import BOUNDARY
 from lodtrain.errors import Where
@@ -54,7 +54,7 @@ def read_table(
     columns = list(
         dict.fromkeys(own for name, field in options.fields.items() for own in field.columns(name))
     )
-    request = Request(options, list(dict.fromkeys(columns + structural_columns(options))))
+    request = Request(options, list(dict.fromkeys([*columns, *options.structural_columns])))
     if form is not None:
         request = request.for_new_file(form)
     collection, lines, sources = Collection(options.fields, widths), Pile("q"), dict[str, int]()

@@ -77,7 +77,7 @@ def fields_from(
         for name in others:
             if name in symbols:
                 log.warning(f"{name!r} is numbered from train, as the source must be. See --vocabulary.")
-            elif fitted[name].export_metadata().get("scale") == "train":
+            elif fitted[name].is_standardised:
                 log.warning(f"{name!r} is standardised by train, as the source's input must be. See `scale`.")
     return restore_fields(config.data, state), places
 

@@ -20,10 +20,13 @@ def add_text(draft: Draft, column: Profile, name: str | None = None, spelled: bo
         return [draft.add_field(name, "tokens", column, reason, split="chars")]
     reason = f"{column.lengths.mean():.0f} word(s) on average"
     rare = {"min_count": 2} if sum(count > 1 for count in column.vocabulary.values()) >= 100 else {}
-    fields = [draft.add_field(name, "tokens", column, reason, lower=True, **rare)]
+    # Tags count the words between spaces, and a list has its tokens already.
+    unit = "words" if spelled or isinstance(column.cells[0], list) else "text"
+    split = {} if unit == "words" else {"split": unit}
+    fields = [draft.add_field(name, "tokens", column, reason, **split, lower=True, **rare)]
     if spelled or (column.characters < _MOST_SPELLED and column.lengths.mean() < 100):
         reason = "spelling tells of words that train lacks"
-        fields.append(draft.add_field("letters", "tokens", column, reason, split=["words", "chars"]))
+        fields.append(draft.add_field("letters", "tokens", column, reason, split=[unit, "chars"]))
     return fields
 
 

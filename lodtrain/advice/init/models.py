@@ -88,7 +88,7 @@ def _vectors(draft: Draft, model: Section, name: str) -> str:
     if field["type"] in ("number", "series"):
         return name
     embed = model[f"embed_{name}"] = {"type": "embedding", "input": name, "size": 32}
-    if field.get("split") == ["words", "chars"]:
+    if isinstance(field.get("split"), list):
         model[f"spell_{name}"] = {"type": "basic_lstm", "hidden_size": 32, "bidirectional": True}
         return f"spell_{name}.last"
     if field.get("lower"):

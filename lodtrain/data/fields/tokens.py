@@ -5,24 +5,24 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lodtrain.data.batch import Batch
 from lodtrain.data.blocks import count_ids
-from lodtrain.data.cells import as_text, normalized, words
+from lodtrain.data.cells import as_text, normalized, words, written_symbols
 from lodtrain.data.example import Example
-from lodtrain.data.fields.base import FUTURE_HELP, Field
+from lodtrain.data.fields.base import FUTURE_HELP, Field, leaves
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
+from lodtrain.data.segments import Segments, Unit, segment, text_tokens
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
 from lodtrain.lod import Level, Levels, LoDTensor, flatten
 from lodtrain.options import Size, option
 
-Unit: TypeAlias = Literal["lines", "words", "chars"]
-
-_JOINTS = {"lines": "\n", "words": " ", "chars": ""}  # outermost first
+_JOINTS = {"lines": "\n", "words": " ", "text": " ", "chars": ""}  # outermost first
+_LISTABLE = ("lines", "words")  # running text stays text, even if it looks like a list
 _SPECIALS = [UNKNOWN, BOUNDARY]
 _ENOUGH_TOKENS = 20  # to judge a share by
 _MOSTLY = 0.8
@@ -34,7 +34,10 @@ class Tokens(SymbolOptions, type="tokens"):
 
     is_text = True
 
-    split: Unit | list[Unit] = option("What a token is, or levels outermost first.", default="words")
+    split: Unit | list[Unit] = option(
+        "What a token is, or levels outermost first. words stand between spaces; text cuts punctuation off.",
+        default="words",
+    )
     lower: bool = option("Lower-case the text.", default=False)
     normalize: Literal["nfc", "nfd"] = option("The Unicode form; nfd splits accents off.", default="nfc")
     min_count: Size = option("A token that train has fewer times is unknown.", default=1)
@@ -55,15 +58,32 @@ class Tokens(SymbolOptions, type="tokens"):
 
     @property
     def splits_words(self) -> bool:
-        return "words" in self.units
+        return "words" in self.units or "text" in self.units
 
     def counted(self, levels: Levels) -> Level:
         """The letters of words describe them, and add nothing to a sentence's length."""
-        return flatten(levels[:-1] if self.units[-2:] == ["words", "chars"] else levels)
+        return flatten(levels[:-1] if self.splits_words and self.units[-1] == "chars" else levels)
+
+    def clean(self, cell: Any) -> str:
+        """A cell's text as the vocabulary spells it."""
+        text = as_text(cell)
+        return normalized(text.lower() if self.lower else text, "NFC" if self.normalize == "nfc" else "NFD")
+
+    def segments(self, cell: Any, example: Example) -> Segments:
+        """The cell's text, and where in it the tokens of the outermost level lie."""
+        unit = self.units[0]
+        if unit in _LISTABLE and isinstance(cell, str) and example.reading.written_lists:
+            cell = written_symbols(cell)
+        if not isinstance(cell, list | tuple | np.ndarray):
+            return segment(as_text(cell), unit, self.clean)
+        joined = Segments.joined([" ".join(map(as_text, leaves(part))) for part in cell])
+        return segment(joined.text, unit, self.clean) if unit == "chars" else joined
 
     def check(self) -> None:
         if not self.units or self.units != [unit for unit in _JOINTS if unit in self.units]:
             raise self.error("list each level once, outermost first, as in [lines, words, chars]", "split")
+        if "words" in self.units and "text" in self.units:
+            raise self.error("words and text are two ways to find the same level. Keep one", "split")
         if self.vocabulary is not None and (self.min_count != 1 or self.max_size is not None):
             raise self.error(f"set min_count and max_size on {self.vocabulary!r}, which owns the vocabulary")
 
@@ -81,7 +101,7 @@ class Tokens(SymbolOptions, type="tokens"):
         return vocabulary
 
     def extend(self, former: Field, fitted: Vocabulary) -> Vocabulary | None:
-        is_alike = isinstance(former, TokensField) and former.options.units[-1] == self.units[-1]
+        is_alike = isinstance(former, TokensField) and former.joint == _JOINTS[self.units[-1]]
         return super().extend(former, fitted) if is_alike else None
 
     def restore(self, stored: Mapping[str, Any]) -> Vocabulary | None:
@@ -96,8 +116,7 @@ class _TokenCollector(SymbolCollector):
     def __init__(self, name: str, options: Tokens) -> None:
         super().__init__(name, options.columns(name), options.lod_level)
         self._units = options.units
-        self._lower = options.lower
-        self._form: Literal["NFC", "NFD"] = "NFC" if options.normalize == "nfc" else "NFD"
+        self._clean = options.clean
 
     def add(self, example: Example) -> None:
         cell = example[self.columns[0]]
@@ -105,25 +124,17 @@ class _TokenCollector(SymbolCollector):
             self.lengths[0].append(len(cell))
             self.extend_classes(self._tokens(cell), example)
         else:
-            self._add(cell if self._units[0] == "chars" else self._listed(cell, example), 0)
+            self._add(self._listed(cell, example) if self._units[0] in _LISTABLE else cell, 0)
 
     def _tokens(self, cells: Iterable[Any]) -> list[str]:
         return [self._clean(cell).strip(" \t") or UNKNOWN for cell in cells]
-
-    def _clean(self, cell: Any) -> str:
-        text = as_text(cell)
-        return normalized(text.lower() if self._lower else text, self._form)
 
     def _add(self, cell: Any, depth: int) -> None:
         unit = self._units[depth]
         innermost = depth == len(self._units) - 1
         parts: Any
         if not isinstance(cell, list | tuple | np.ndarray):
-            parts = text = self._clean(cell)
-            if unit == "words":
-                parts = words(text)
-            elif unit == "lines":
-                parts = [stripped for line in text.split("\n") if (stripped := line.strip(" \t\r"))]
+            parts = self._split(as_text(cell), unit)
         elif unit == "chars":
             parts = " ".join(map(self._clean, cell))
         else:
@@ -134,6 +145,14 @@ class _TokenCollector(SymbolCollector):
         else:
             for part in parts:
                 self._add(part, depth + 1)
+
+    def _split(self, text: str, unit: Unit) -> Sequence[str]:
+        if unit == "text":  # split first, so that cleaning cannot move a token's ends
+            return self._clean(" ".join(text_tokens(text))).replace("\u2019", "'").split()
+        text = self._clean(text)
+        if unit == "lines":
+            return [stripped for line in text.split("\n") if (stripped := line.strip(" \t\r"))]
+        return words(text) if unit == "words" else text
 
 
 class TokensField(SymbolField):

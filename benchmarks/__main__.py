@@ -7,10 +7,24 @@ from pathlib import Path
 
 import click
 
-from benchmarks.harness import Bench, Side, Unavailable
+from benchmarks.harness import Bench, Side, Unavailable, cpu_info
 from benchmarks.table import HEADER, Row
+from benchmarks.targets import summary
 
-GROUPS = ("jobs", "layer", "cells", "inference", "profile", "scaling", "ranks", "corpus")
+USUAL = (
+    "jobs",
+    "bfloat16",
+    "memory",
+    "layer",
+    "cells",
+    "inference",
+    "decoder",
+    "busy",
+    "profile",
+    "scaling",
+    "ranks",
+)
+GROUPS = (*USUAL, "corpus")
 
 
 @click.command()
@@ -21,17 +35,20 @@ GROUPS = ("jobs", "layer", "cells", "inference", "profile", "scaling", "ranks", 
 @click.option(
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder of sst2/, conll2000/, japanese_vowels/ and ptb/. Their files are named in jobs/.",
+    help="The folder of sst2/, conll2000/, japanese_vowels/, ptb/ and g2p_fre/.",
 )
 @click.option("--output", default="build/benchmarks.json", type=Path, show_default=True)
 def main(groups, output, **options):
-    """Measure the groups, by default all, and print a Markdown table. Figures are medians of the rounds."""
+    """Measure the groups, by default all but corpus, and print Markdown tables of the rounds' medians."""
+    measured = []
     with Bench(**options) as bench:
         results = {"machine": describe_machine(bench), "quick": bench.quick, "groups": {}}
         click.echo(f"{results['machine']}\n± is half the distance between the quartiles.\n\n{HEADER}")
         for group in GROUPS:
-            if group in (groups or GROUPS):
-                results["groups"][group] = [dataclasses.asdict(row) for row in printed_rows(bench, group)]
+            if group in (groups or USUAL):
+                measured += (rows := list(printed_rows(bench, group)))
+                results["groups"][group] = list(map(dataclasses.asdict, rows))
+    click.echo("\n".join(["", *summary(measured)]))
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(json.dumps(results, indent=1))
 
@@ -42,18 +59,17 @@ def printed_rows(bench, group):
             click.echo(row.markdown())
             yield row
     except Unavailable as reason:
-        click.echo(Row(f"{group}: skipped, {reason}").markdown())
+        click.echo(Row(group, skipped=str(reason)).markdown())
 
 
 def describe_machine(bench):
-    cpuinfo = Path("/proc/cpuinfo")
-    model = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
+    model = re.search(r"model name\s*: (.*)", cpu_info())
     installed = {package.name: package.version for package in metadata.distributions()}
     versions = [
         f"{name} {installed[name]}" for name in ("numpy", "torch", "onnxruntime") if name in installed
     ]
     processor = model[1] if model else platform.machine()
-    return f"{processor}; {bench.call(Side('ours.describe'))}; float32; {', '.join(versions)}."
+    return f"{processor}; {bench.call(Side('ours.describe'))}; {', '.join(versions)}."
 
 
 if __name__ == "__main__":

@@ -16,10 +16,16 @@ SECTIONS = {
         "ptb, training": "Word language model",
         "layer-norm LSTM": "A cell written in YAML",
     },
-    "Inference, beside ONNX Runtime": {
-        "inference, batches of 32": "Batches of 32",
-        "inference, batches of 32 sorted by length": "Batches sorted by length",
-        "inference, one sentence at a time": "One sentence at a time",
+    "Training in bfloat16, beside PyTorch with autocast": {
+        "sst2 LSTM, training in bfloat16": "Sentence classifier, LSTM",
+        "chunk, training in bfloat16": "Tagger, LSTM and CRF",
+        "ptb, training in bfloat16": "Word language model",
+    },
+    "From text to records, beside ONNX Runtime on ready ids": {
+        "one sentence, float32": "One sentence",
+        "the test set, float32": "Many sentences",
+        "one sentence, int8": "One sentence, int8",
+        "the test set, int8": "Many sentences, int8",
     },
 }
 WIDTH, LEFT, RIGHT, LINE, BAR = 680, 200, 60, 28, 18
@@ -32,7 +38,7 @@ def draw(results):
     sections = {
         title: bars
         for title, labels in SECTIONS.items()
-        if (bars := {label: ratios[name] for name, label in labels.items() if name in ratios})
+        if (bars := {label: ratios[name] for name, label in labels.items() if ratios.get(name)})
     }
     if not sections:
         raise click.ClickException("these results have no row to draw. Run the groups jobs and inference")

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from unittest import mock
 
 from benchmarks import worker
-from benchmarks.table import CEILING
+from benchmarks.table import CEILING, Row
 
 LODTRAIN = (sys.executable, "-m", "lodtrain")
 _FEWEST_ROUNDS = 3
@@ -49,6 +49,8 @@ class Bench:
     data: Path | None = None
     only: str = ""
     _workers: dict = field(default_factory=dict, init=False)
+    _models: dict = field(default_factory=dict, init=False)
+    _folder: tempfile.TemporaryDirectory = field(default_factory=tempfile.TemporaryDirectory, init=False)
 
     def __enter__(self):
         return self
@@ -56,18 +58,35 @@ class Bench:
     def __exit__(self, *error):
         for pool in self._workers.values():
             pool.shutdown(cancel_futures=True)
+        self._folder.cleanup()
 
     def wants(self, name):
         return re.search(self.only, name) is not None
+
+    def measure(self, title, rows, *arguments):
+        """rows(self, title, *arguments), if the title is wanted; or a row that says why it is skipped."""
+        try:
+            yield from rows(self, title, *arguments) if self.wants(title) else ()
+        except Unavailable as reason:
+            yield Row(title, skipped=str(reason))
+
+    def trained(self, job):
+        """A job's checkpoint after a few steps."""
+        if job not in self._models:
+            folder = Path(self._folder.name, str(len(self._models)))
+            run_process(*LODTRAIN, "train", *job, "train.max_steps=50", "--output", folder)
+            self._models[job] = folder / "best.safetensors"
+        return self._models[job]
 
     def call(self, side):
         """The result of a function of benchmarks/sides/, run in its module's process."""
         return self._worker(side.module).submit(worker.call, side.function, side.arguments).result()
 
-    def race(self, sides, seconds, rounds=7, budget=float("inf"), warm_up=0.0):
+    def race(self, sides, seconds, rounds=7, budget=float("inf"), warm_up=0.0, is_loaded=False):
         """Each side's work a second in each round, by label. A turn lasts `seconds`, or one step if longer.
 
         Rounds stop early, though not before the third, once they have taken `budget` seconds.
+        `is_loaded` says that the cores are busy on purpose.
         """
         pools = {label: self._worker(side.module) for label, side in sides.items()}
         preparing = [
@@ -87,13 +106,13 @@ class Bench:
                 rates[label].append(pool.submit(worker.turn, label, turn).result())
         for pool in set(pools.values()):
             pool.submit(worker.clear).result()
-        if _is_machine_busy():
+        if not is_loaded and _is_machine_busy():
             print("Another program is using the cores, so do not trust the next row.", file=sys.stderr)
         return rates
 
     def _worker(self, module):
         if module not in self._workers:
-            with mock.patch.dict(os.environ, {} if module == "ours" else _PEER_ENVIRONMENT):
+            with mock.patch.dict(os.environ, {} if module in ("ours", "profiler") else _PEER_ENVIRONMENT):
                 pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
                 self._workers[module] = pool
                 pool.submit(worker.start, module, self.threads).result()
@@ -108,6 +127,11 @@ def _is_machine_busy():
             return False
         time.sleep(0.01)
     return True
+
+
+def cpu_info():
+    path = Path("/proc/cpuinfo")
+    return path.read_text() if path.exists() else ""
 
 
 def require(*packages):

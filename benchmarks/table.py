@@ -40,6 +40,15 @@ class Row:
     target: str = ""
     met: bool | None = None
     is_detail: bool = False  # one of many, which another row sums up
+    skipped: str = ""  # the reason
+
+    @property
+    def verdict(self):
+        return (
+            f"skipped: {self.skipped}"
+            if self.skipped
+            else {True: "met", False: "**short**", None: ""}[self.met]
+        )
 
     def markdown(self):
         cells = [
@@ -50,7 +59,7 @@ class Row:
             "" if self.ratio is None else f"{self.ratio:.2f}x {'the time' if self.is_cost else 'as fast'}",
             "" if self.share is None else f"{self.share:.0%}",
             self.target,
-            {True: "met", False: "**short**", None: ""}[self.met],
+            self.verdict,
         ]
         return f"| {' | '.join(cells)} |"
 
@@ -79,8 +88,8 @@ def speed_row(name, rates, at_least=None, unit="ms", flops=None):
     return row
 
 
-def cost_row(name, rates, at_most):
-    row = speed_row(name, rates)
+def cost_row(name, rates, at_most, unit="ms"):
+    row = speed_row(name, rates, unit=unit)
     row.ratio, row.is_cost = 1 / row.ratio, True
     row.target, row.met = f"≤ {at_most:g}x", row.ratio <= at_most
     return row

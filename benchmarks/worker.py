@@ -37,6 +37,10 @@ def turn(label, seconds):
     synchronize()
     work, count, started = 0, 0, time.perf_counter()
     while not count or time.perf_counter() - started < seconds:
+        if hasattr(step, "reset"):
+            paused = time.perf_counter()
+            step.reset()
+            started += time.perf_counter() - paused
         work += step()
         count += 1
     synchronize()

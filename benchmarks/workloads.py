@@ -9,7 +9,13 @@ from benchmarks.harness import Unavailable
 
 MEAN_LENGTH = 20
 _JOBS = Path(__file__).parent / "jobs"
-_FOLDERS = {"sst2": "sst2", "chunk": "conll2000", "vowels": "japanese_vowels", "ptb": "ptb"}
+_FOLDERS = {
+    "sst2": "sst2",
+    "chunk": "conll2000",
+    "vowels": "japanese_vowels",
+    "ptb": "ptb",
+    "g2p-decoder": "g2p_fre",
+}
 
 
 def lengths(batch, ragged):
@@ -49,9 +55,16 @@ def load(job):
     return config, load_splits(config.data, config.seed)
 
 
-def sentences(job, batch_size, by_length, count=640):
-    """Batches of the job's test sentences, as (ids, lengths)."""
+def texts(job):
+    """The sst2 test sentences, without their labels."""
+    root = next(part for part in job if part.startswith("data.root=")).partition("=")[2]
+    return [line[2:] for line in Path(root, "stsa.binary.test").read_text("utf-8").splitlines()]
+
+
+def sentences(job, alone):
+    """The same sentences as (places, ids, lengths): one by one, or sorted by length in batches of 32."""
     test = load(job)[1].test
-    order = test.lengths()[:count].argsort(kind="stable") if by_length else np.arange(count)
-    texts = (test.take(examples).feed["text"] for examples in order.reshape(-1, batch_size))
-    return [(text.rows, text.levels[0].lengths) for text in texts]
+    order, size = (np.arange(len(test)), 1) if alone else (test.lengths().argsort(kind="stable"), 32)
+    for places in np.split(order, range(size, len(order), size)):
+        text = test.take(places).feed["text"]
+        yield places, text.rows, text.levels[0].lengths

@@ -7,6 +7,7 @@ from itertools import product
 from benchmarks import workloads
 from benchmarks.harness import Side, require
 from benchmarks.table import CEILING, OURS, Row, speed_row
+from benchmarks.targets import LEAST
 
 GRID = list(product((64, 128, 256, 512, 1024), (8, 32, 128)))
 QUICK_GRID = [(64, 8), (128, 32), (256, 32), (512, 32)]
@@ -46,7 +47,9 @@ def _measure(bench, name, hidden, lengths):
 def _summary(measured, large):
     peer, ratios = "PyTorch's faster mode", [row.ratio for row in measured]
     yield Row(f"layer, median of {len(ratios)} shapes", peer=peer, ratio=statistics.median(ratios))
-    yield Row("layer, worst shape", peer=peer, ratio=min(ratios), target="≥ 1x", met=min(ratios) >= 1)
+    name = "layer, worst shape" if len(ratios) == 2 * len(GRID) else f"layer, worst of {len(ratios)} shapes"
+    least = LEAST["layer, worst shape"]
+    yield Row(name, peer=peer, ratio=min(ratios), target=f"≥ {least:g}x", met=min(ratios) >= least)
     if shares := [row.share for row in large]:
         name, worst = "layer from hidden 128 and batch 32", min(shares)
         yield Row(f"{name}, median of {len(shares)} shapes", share=statistics.median(shares))

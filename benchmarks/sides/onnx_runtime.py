@@ -1,8 +1,13 @@
 """The sst2 network in ONNX Runtime, from lodtrain's weights. Batches are padded before the clock starts."""
 
+import logging
+import tempfile
+from pathlib import Path
+
 import numpy as np
 import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
+from onnxruntime.quantization import quantize_dynamic
 from safetensors.numpy import load_file
 
 from benchmarks import workloads
@@ -10,25 +15,37 @@ from benchmarks import workloads
 _FORGET_BIAS = 1  # basic_lstm adds it to the stored bias
 
 
-def logits(job, model, threads, **batching):
-    return np.concatenate(_inference(job, model, threads, **batching)())
+def confidences(**arguments):
+    """Each test sentence's highest probability."""
+    run, places = _inference(**arguments)
+    logits = np.concatenate(run())[places.argsort()]
+    return 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
 
 
-def inference(job, model, threads, **batching):
-    run = _inference(job, model, threads, **batching)
+def inference(**arguments):
+    run, _ = _inference(**arguments)
     return lambda: sum(map(len, run()))
 
 
-def _inference(job, model, threads, **batching):
+def _inference(job, model, threads, precision, alone):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    network = _network(load_file(model), is_padded=batching["batch_size"] > 1)
-    session = onnxruntime.InferenceSession(network.SerializeToString(), options, ["CPUExecutionProvider"])
-    names = [entry.name for entry in session.get_inputs()]
-    feeds = [
-        dict(zip(names, _padded(*batch), strict=False)) for batch in workloads.sentences(job, **batching)
-    ]
-    return lambda: [session.run(None, feed)[0] for feed in feeds]
+    network = _network(load_file(model), is_padded=not alone)
+    stored = _quantized(network) if precision == "int8" else network.SerializeToString()
+    session = onnxruntime.InferenceSession(stored, options, ["CPUExecutionProvider"])
+    assert precision != "int8" or b"DynamicQuantizeLSTM" in stored
+    names, batches = [entry.name for entry in session.get_inputs()], list(workloads.sentences(job, alone))
+    feeds = [dict(zip(names, _padded(ids, lengths), strict=False)) for _, ids, lengths in batches]
+    places = np.concatenate([batch[0] for batch in batches])
+    return lambda: [session.run(None, feed)[0] for feed in feeds], places
+
+
+def _quantized(network):
+    """The LSTM alone, which is faster than with the embedding and the head quantised too."""
+    logging.getLogger().setLevel(logging.ERROR)  # it advises steps that this graph does not need
+    with tempfile.TemporaryDirectory() as folder:
+        quantize_dynamic(network, path := Path(folder, "int8.onnx"), op_types_to_quantize=["LSTM"])
+        return path.read_bytes()
 
 
 def _padded(ids, lengths):

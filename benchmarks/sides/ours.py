@@ -2,25 +2,23 @@
 
 import inspect
 import math
-import time
-from collections import Counter
 from functools import partial
 from unittest import mock
 
-import numpy as np
-
 import lodtrain as lt
 from benchmarks import workloads
+from benchmarks.harness import Unavailable
+from benchmarks.sides import release
 from benchmarks.workloads import floats
-from lodtrain import backends, checkpoint, layers
-from lodtrain.data import Batch, load_splits
+from lodtrain import backends, layers
+from lodtrain.data import load_splits
 from lodtrain.graph import Runner, dense, plan
 from lodtrain.lod import Level, tensor
 from lodtrain.model import Network
-from lodtrain.model.forward import Forward
-from lodtrain.training import Trainer, load_config
+from lodtrain.training import load_config
 
 _select = backends.select
+scoring = release.scoring
 
 
 def configure(threads):
@@ -33,14 +31,14 @@ def describe(device="cpu"):
 
 
 def job(job, device="cpu"):
-    trainer = Trainer(*workloads.load(job), _select(device))
+    return release.job((*job, f"device={device}"))
 
-    def step():
-        before = trainer.tokens
-        trainer.step()
-        return trainer.tokens - before
 
-    return step
+def require_options(job):
+    try:
+        load_config(job[0], job[1:])
+    except lt.UserError as error:
+        raise Unavailable(str(error).partition(". ")[0]) from None
 
 
 def flops_a_token(job):
@@ -55,29 +53,47 @@ def flops_a_token(job):
     )
 
 
-def logits(job, model, **batching):
-    return np.concatenate(_inference(job, model, **batching)())
+def confidences(job, model, precision, alone):
+    """Each test sentence's highest probability."""
+    loaded = _load(model, precision)
+    return [record["out"]["probability"] for texts in _calls(job, alone) for record in loaded.predict(texts)]
 
 
-def inference(job, model, **batching):
-    run = _inference(job, model, **batching)
-    return lambda: sum(map(len, run()))
+def predict(job, model, alone, precision="float32", cold=False, count=None, threads=None):
+    """A pass over the test set, as one list in the file's order or as a call for each sentence."""
+    calls, loaded = _calls(job, alone, count), None
+
+    def load():
+        nonlocal loaded
+        loaded = _load(model, precision, threads)
+        loaded.predict([""])  # compiles the plan and packs the weights, as ONNX Runtime does when it loads
+
+    def step():
+        return sum([len(loaded.predict(texts)) for texts in calls])
+
+    load()
+    if cold:
+        step.reset = load
+    return step
 
 
-def _inference(job, model, **batching):
-    config, splits = workloads.load(job)
-    network, scope = Network(config, splits.fields), lt.Scope()
-    for name, values in checkpoint.load(model).parameters.items():
-        scope[name] = values
-    scores = network.heads["out"].scores
-    forward = Forward(network.assembly, _select("cpu"), [scores])
-    batches = workloads.sentences(job, **batching)
+def in_turn(job, model, copies, threads):
+    models, calls = [_load(model, "float32", threads) for _ in range(copies)], _calls(job, True, 32)
+    return lambda: sum([len(loaded.predict(texts)) for texts in calls for loaded in models])
 
-    def run_batch(ids, lengths):
-        batch = Batch({"text": tensor(ids, (Level.from_lengths(lengths),))}, np.arange(len(lengths)))
-        return forward(batch, scope).host(scores).rows
 
-    return lambda: [run_batch(*batch) for batch in batches]
+def _load(model, precision, threads=None):
+    threads = threads or _select("cpu").threads
+    if precision == "float32":
+        return lt.load(model, "cpu", threads)
+    if "precision" not in inspect.signature(lt.load).parameters:
+        raise Unavailable("lodtrain.load takes no precision")
+    return lt.load(model, "cpu", threads, precision=precision)
+
+
+def _calls(job, alone, count=None):
+    texts = workloads.texts(job)[:count]
+    return [[text] for text in texts] if alone else [texts]
 
 
 def reading(config):
@@ -166,36 +182,3 @@ def _forward_and_backward(build, width, lengths, device, with_vector=False):
         return 1
 
     return step
-
-
-_KINDS = {
-    "matrix products": ("matmul", "matmul_lanes", "pack"),
-    "time loops": ("lstm_forward", "lstm_backward", "gru_forward", "gru_backward"),
-    "softmax": ("log_sum_exp", "scaled_softmax"),
-    "update": ("sum_squares", "update"),
-}
-
-
-def profile(function, seconds, **arguments):
-    """Each kind of kernel's share of the time of one of this module's steps, largest first."""
-    backend, spent = _select("cpu"), Counter()
-
-    def timed(kind, kernel, *inputs):
-        started = time.perf_counter()
-        result = kernel(*inputs)
-        spent[kind] += time.perf_counter() - started
-        return result
-
-    for name, kernel in list(vars(backend).items()):
-        if inspect.isbuiltin(kernel) or name == "pack":
-            kind = next((kind for kind, names in _KINDS.items() if name in names), "other kernels")
-            setattr(backend, name, partial(timed, kind, kernel))
-    with mock.patch.dict(globals(), _select=lambda device: backend):
-        step = globals()[function](**arguments)
-    step()
-    spent.clear()
-    started = time.perf_counter()
-    while (elapsed := time.perf_counter() - started) < seconds:
-        step()
-    spent["Python and NumPy"] = elapsed - spent.total()
-    return {kind: part / elapsed for kind, part in spent.most_common() if part > elapsed / 200}

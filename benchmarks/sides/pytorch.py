@@ -4,6 +4,8 @@ Inputs are padded or packed before the clock starts, optimisers are fused, and d
 The padded modes compute the padding and do not mask it, which is quick and slightly wrong.
 """
 
+from contextlib import nullcontext
+
 import torch
 from torch import nn
 from torch.nn import functional
@@ -25,7 +27,7 @@ def synchronize():
         torch.cuda.synchronize()
 
 
-def job(job, packed=False, device="cpu"):
+def job(job, packed=False, device="cpu", autocast=False):
     config, splits = workloads.load(job)
     model = pytorch_jobs.Model(config, splits.fields).to(device)
     parameters, options = list(model.parameters()), config.train
@@ -36,7 +38,9 @@ def job(job, packed=False, device="cpu"):
     def step():
         feed, lengths = next(batches)
         optimizer.zero_grad()
-        model(feed, lengths, packed).backward()
+        with torch.autocast("cpu") if autocast else nullcontext():
+            loss = model(feed, lengths, packed)
+        loss.backward()
         nn.utils.clip_grad_norm_(parameters, options.clip_norm, foreach=True)
         optimizer.step()
         return int(lengths.sum())

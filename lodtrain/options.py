@@ -171,6 +171,11 @@ class Choice(Options):
     # Members that are chosen by having their name as a key, in place of `type`: {like: encoder}.
     keyed: ClassVar[bool] = False
 
+    @classmethod
+    def is_short_form(cls, text: str) -> bool:
+        """Whether a text, in place of the mapping, is the value of this keyed member's key."""
+        return False
+
     def __init_subclass__(cls, type: str | None = None) -> None:
         super().__init_subclass__()
         if Choice in cls.__bases__:

@@ -77,6 +77,8 @@ class _Converter:
             for form in sorted(allowed, key=lambda form: node.quoted and form.origin in (int, float, bool)):
                 if (value := read_scalar(node, form, node.at(key))) is not NO_MATCH:
                     return value
+            if name := _short_form(node.value, allowed):
+                return self.value(replace(node, value={name: node}), hint, key, bounds, default)
         elif fitting := [form for form in allowed if _written_as(form) is type(node.value)]:
             return self._container(node, fitting, key, default)
         elif node.typed is not None and any(form.origin in (str, Path) for form in allowed):
@@ -160,6 +162,13 @@ class _Converter:
         if isinstance(default, Options):
             return self._options(parent, {}, type(default), key, default)
         return locate(default, self._folder) if isinstance(default, Path) else copy(default)
+
+
+def _short_form(text: str, allowed: list[Form]) -> str | None:
+    """The member of a family that a text alone stands for."""
+    families = [form.hint for form in allowed if _is_options(form) and issubclass(form.hint, Choice)]
+    members = (member for family in families for member in family.members.values())
+    return next((member.type_name for member in members if member.is_short_form(text)), None)
 
 
 def _keys_known(form: Form, entries: dict[str, Node]) -> float:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from typing import NamedTuple, TypeAlias, final
+from typing import ClassVar, NamedTuple, TypeAlias, final
 
 import numpy as np
 
@@ -27,7 +27,13 @@ class Learning(NamedTuple):
 
 @final
 class Variable:
-    """A named value in a Program: fed, held in a Scope (a parameter), or computed."""
+    """A named value in a Program: fed, held in a Scope (a parameter), or computed.
+
+    + - * and / with another variable or a number add that layer to the current Program.
+    """
+
+    # Takes "add", "sub", "mul" or "div", and the operands. `layers` sets it, since ops come after the graph.
+    combine: ClassVar[Callable[[str, Variable | float, Variable | float], Variable]]
 
     def __init__(self, program: Program, name: str, spec: Spec, stop_gradient: bool = False) -> None:
         self.program = program
@@ -35,10 +41,16 @@ class Variable:
         self.shape, self.dtype, self.lod_level = spec
         self.stop_gradient = stop_gradient
         self.learning: Learning | None = None
+        self.is_constant = False  # whether it follows from parameters and constants alone
 
     @property
     def is_parameter(self) -> bool:
         return self.learning is not None
+
+    @property
+    def is_vector(self) -> bool:
+        """Whether it is one row for all examples."""
+        return self.is_constant and len(self.shape) == 1
 
     @property
     def spec(self) -> Spec:
@@ -47,6 +59,33 @@ class Variable:
     @property
     def width(self) -> int:
         return self.shape[-1]
+
+    def __add__(self, other: Variable | float) -> Variable:
+        return Variable.combine("add", self, other)
+
+    def __radd__(self, other: float) -> Variable:
+        return Variable.combine("add", other, self)
+
+    def __sub__(self, other: Variable | float) -> Variable:
+        return Variable.combine("sub", self, other)
+
+    def __rsub__(self, other: float) -> Variable:
+        return Variable.combine("sub", other, self)
+
+    def __mul__(self, other: Variable | float) -> Variable:
+        return Variable.combine("mul", self, other)
+
+    def __rmul__(self, other: float) -> Variable:
+        return Variable.combine("mul", other, self)
+
+    def __truediv__(self, other: Variable | float) -> Variable:
+        return Variable.combine("div", self, other)
+
+    def __rtruediv__(self, other: float) -> Variable:
+        return Variable.combine("div", other, self)
+
+    def __neg__(self) -> Variable:
+        return self * -1
 
     def __repr__(self) -> str:
         return f"Variable({self.name!r}, shape={self.shape}, dtype={self.dtype}, lod_level={self.lod_level})"
@@ -84,6 +123,8 @@ class Program:
         self.default_fill: Fill | None = None  # replaces every layer's own initialiser
         # An int64 for each example, which keys its dropout masks. Without it, the place in the batch does.
         self.example_keys: Variable | None = None
+        # In a step each row has its own key. This leads from those to keys that a sequence's rows share.
+        self.sequence_keys: dict[Variable | None, Variable] = {}
         self.scope_name = ""
         self.layer = Origin()  # the one being built
         self._name_counts: Counter[str] = Counter()
@@ -128,7 +169,7 @@ class Program:
         known = self.variables.get(name)
         if known is None or known.learning is None:
             known = self.add_variable(name, spec, stop_gradient=not trainable)
-            known.learning = learning
+            known.learning, known.is_constant = learning, True
         elif known.spec != spec:
             raise ValueError(
                 f"parameter {name!r} is {known.dtype} {known.shape} in one layer and "
@@ -143,6 +184,8 @@ class Program:
                 raise ValueError(f"{variable.name!r} belongs to another Program")
         kind = type(op).__name__.lower()
         outputs = tuple(self.add_variable(self.unique_name(f"@{kind}"), spec) for spec in op.infer(*inputs))
+        for output in outputs:
+            output.is_constant = all(variable.is_constant for variable in inputs if variable)
         self.nodes.append(Node(op, inputs, outputs, self.layer))
         return outputs
 

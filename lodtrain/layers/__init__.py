@@ -4,18 +4,30 @@ Most are named after PaddlePaddle Fluid's, but many take fewer arguments. docs/l
 """
 
 from lodtrain.layers.arithmetic import (
+    abs,
+    constant,
     elementwise_add,
+    elementwise_div,
+    elementwise_max,
+    elementwise_min,
     elementwise_mul,
+    elementwise_sub,
+    exp,
+    gelu,
+    log,
     mean,
     reduce_sum,
     relu,
     scale,
     sigmoid,
+    softmax,
+    softplus,
+    sqrt,
     sums,
     tanh,
 )
 from lodtrain.layers.attention import attention
-from lodtrain.layers.basic import concat, data, dropout, embedding, fc, layer_norm, split
+from lodtrain.layers.basic import concat, data, dropout, embedding, fc, layer_norm, parameter, split
 from lodtrain.layers.cells import gru_unit, lstm_step, lstm_unit, rnn_memory_helper
 from lodtrain.layers.control import branch, merge_lod_tensor, recurrent, split_lod_tensor
 from lodtrain.layers.rnn import basic_gru, basic_lstm
@@ -33,26 +45,36 @@ from lodtrain.layers.sequence import (
 from lodtrain.layers.structured import crf_decoding, linear_chain_crf, warpctc
 
 __all__ = [
+    "abs",
     "attention",
     "basic_gru",
     "basic_lstm",
     "branch",
     "concat",
+    "constant",
     "crf_decoding",
     "data",
     "dropout",
     "elementwise_add",
+    "elementwise_div",
+    "elementwise_max",
+    "elementwise_min",
     "elementwise_mul",
+    "elementwise_sub",
     "embedding",
+    "exp",
     "fc",
     "fusion_seqexpand_concat_fc",
+    "gelu",
     "gru_unit",
     "layer_norm",
     "linear_chain_crf",
+    "log",
     "lstm_step",
     "lstm_unit",
     "mean",
     "merge_lod_tensor",
+    "parameter",
     "recurrent",
     "reduce_sum",
     "relu",
@@ -67,8 +89,11 @@ __all__ = [
     "sequence_softmax",
     "sequence_unpad",
     "sigmoid",
+    "softmax",
+    "softplus",
     "split",
     "split_lod_tensor",
+    "sqrt",
     "sums",
     "tanh",
     "warpctc",

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from lodtrain.graph import Spec, Variable, current_program
-from lodtrain.layers.arithmetic import Act, activated, aligned
+from lodtrain.layers.arithmetic import Act, FloatType, activated, aligned, finest
 from lodtrain.layers.declare import apply, layer
 from lodtrain.layers.initializers import Constant, Normal
-from lodtrain.layers.parameters import BiasAttr, Parameters, WeightAttr
+from lodtrain.layers.parameters import BiasAttr, ParamAttr, Parameters, WeightAttr
 from lodtrain.ops import checks
 from lodtrain.ops.dropout import Dropout, WordDropout
 from lodtrain.ops.elementwise import Arithmetic, Normalize
 from lodtrain.ops.embedding import Embedding
+from lodtrain.ops.expand import RepeatVector
 from lodtrain.ops.linear import Linear
 from lodtrain.ops.shape import Concat, Split
 from lodtrain.options import Count, Positive, Probability, Size, TrainingOnly
-
-FloatType = Literal["float32", "float64"]
 
 
 def mask_name() -> str:
@@ -29,7 +29,12 @@ def mask_name() -> str:
 
 def joined(inputs: Sequence[Variable]) -> Variable:
     """Inputs side by side, as a config's list means them: the coarser are repeated along the finest."""
-    return inputs[0] if len(inputs) == 1 else concat(aligned(inputs), axis=1)
+    if len(inputs) == 1:
+        return inputs[0]
+    parts, like = aligned(inputs), finest(inputs)
+    if like.is_vector:
+        return concat(parts)
+    return concat([apply(RepeatVector(), x, like) if x.is_vector else x for x in parts], axis=1)
 
 
 @layer(config=False)
@@ -52,6 +57,28 @@ def data(
     if not shape or min(shape) < -1:
         raise ValueError(f"data: a shape holds sizes or -1, got {list(shape)}")
     return current_program().add_variable(name, Spec(tuple(map(int, shape)), dtype, lod_level), stop_gradient)
+
+
+@layer(operands=0)
+def parameter(
+    size: Size,
+    value: TrainingOnly[float | None] = None,
+    param_attr: WeightAttr = None,
+    dtype: FloatType = "float32",
+    name: str | None = None,
+) -> Variable:
+    """A learned vector, the same for every row: a peephole, a gain, or a memory's first value.
+
+    Args:
+        size: Its width.
+        value: Where every entry starts. Default: 0.
+    """
+    if value is not None:
+        attr = param_attr if isinstance(param_attr, ParamAttr) else ParamAttr(name=param_attr)
+        if attr.initializer:
+            raise ValueError("parameter: `value` and an initializer both say how it starts. Remove one")
+        param_attr = replace(attr, initializer=Constant(value=float(value)))
+    return Parameters("parameter", dtype, name).weight(param_attr, (size,), Constant())
 
 
 @layer(config=False)
@@ -112,15 +139,24 @@ def projection(
 
 
 @layer()
-def dropout(x: Variable, dropout_prob: TrainingOnly[Probability]) -> Variable:
+def dropout(
+    x: Variable, dropout_prob: TrainingOnly[Probability], per_sequence: TrainingOnly[bool] = False
+) -> Variable:
     """In training, zero entries at random and divide the rest by 1 - dropout_prob.
 
     Args:
         dropout_prob: The chance that an entry is zeroed.
+        per_sequence: Draw one mask for each innermost sequence, and use it at all of its rows or steps.
     """
     if not dropout_prob:
         return x
-    return apply(Dropout(dropout_prob, mask_name()), x, current_program().example_keys)
+    program = current_program()
+    keys = program.example_keys
+    if x.is_vector and keys:
+        raise ValueError("dropout: a vector is shared by all examples. Drop what is computed from it")
+    if per_sequence:
+        keys = program.sequence_keys.get(keys, keys)
+    return apply(Dropout(dropout_prob, mask_name(), per_sequence), x, keys)
 
 
 @layer()

@@ -32,7 +32,7 @@ def keyed_by(keys: Variable | None) -> Iterator[None]:
 def as_static(value: Variable, sequences: Variable) -> Variable:
     """`value` as a step over `sequences` sees it: a row, or a sequence, for each innermost sequence."""
     outer = (sequences.lod_level or 1) - 1
-    if not outer:
+    if not outer or value.is_constant:
         return value
     if (value.lod_level or 0) < outer:
         value = apply(Broadcast(value.lod_level or 0), value, apply(RowPerSequence(), sequences))
@@ -58,7 +58,8 @@ def recurrent(
     Args:
         step: Called once, with the current row of each input, the memories' previous values and the static
             values. Returns the output, and the memories' next values.
-        memories: For each, its width (it starts at zero) or its initial value, a row a sequence.
+        memories: For each, its width (it starts at zero) or its initial value: a row a sequence, or a
+            vector such as a `parameter`.
         static: Values that are the same at every step: a row a sequence, or a sequence to attend to.
         reverse: Step from each sequence's last row to its first.
     """
@@ -85,13 +86,14 @@ def recurrent(
     ]
     rows = [apply(DropLevels(), source, x, program.example_keys) for source in inputs]
     keys = apply(RowKeys(), x, program.example_keys)
+    shared = program.sequence_keys[keys] = apply(RowKeys(per_sequence=True), x, program.example_keys)
     statics = [as_static(value, x) for value in static]
 
     start = len(program.nodes)
     with keyed_by(keys):
         output, nexts = _checked_result(step(*rows, *previous, *statics), widths)
     compiled = Step(
-        program, start, [*rows, keys], previous, output, [rnn_memory_helper(value) for value in nexts]
+        program, start, [*rows, keys, shared], previous, output, [rnn_memory_helper(value) for value in nexts]
     )
     out, *lasts = program.apply(Recurrent(compiled, reverse), x, *initial, *compiled.inputs)
     return out, lasts
@@ -139,6 +141,8 @@ def branch(
     """
     examples = current_program().example_keys
     keys = split_lod_tensor(examples, mask) if examples else (None, None)
+    if shared := current_program().sequence_keys.get(examples):
+        current_program().sequence_keys.update(zip(keys, split_lod_tensor(shared, mask), strict=True))
     sides = []
     for build, part, part_keys in zip((then, otherwise), split_lod_tensor(input, mask), keys, strict=True):
         with keyed_by(part_keys):

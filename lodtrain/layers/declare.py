@@ -14,7 +14,7 @@ from lodtrain.options import UNBOUNDED, Form, Options, declarations, forms
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Operands = Literal[1, 2, "all"]
+Operands = Literal[0, 1, 2, "all"]
 
 
 class Declared(NamedTuple):
@@ -25,7 +25,8 @@ class Declared(NamedTuple):
     """
 
     function: Callable[..., Any]
-    # How `input` is passed. 1: `joined` by columns. 2: `aligned`, as two arguments. all: `aligned`, listed.
+    # How `input` is passed. 0: there is none.
+    # 1: `joined` by columns. 2: `aligned`, as two arguments. all: `aligned`, listed.
     operands: Operands
     outputs: tuple[str, ...]  # the names of several results; the first is also the layer's own
     hidden: tuple[str, ...]

@@ -8,8 +8,8 @@ from typing import Annotated, TypeAlias, final
 
 from lodtrain.backends import Activation
 from lodtrain.graph import Variable, current_program
-from lodtrain.layers.arithmetic import ActName, activation_of
-from lodtrain.layers.basic import FloatType, concat, dropout, mask_name
+from lodtrain.layers.arithmetic import ActName, FloatType, activation_of
+from lodtrain.layers.basic import concat, dropout, mask_name
 from lodtrain.layers.declare import apply, layer
 from lodtrain.layers.initializers import Constant, Xavier
 from lodtrain.layers.parameters import BiasAttr, WeightAttr, given_name, named_parameter

@@ -10,16 +10,24 @@ from lodtrain.ops import checks
 from lodtrain.ops.elementwise import as_matrix
 
 
-def row_keys(context: Context, count: int, levels: Levels, examples: LoDTensor | None) -> Array:
-    """An int64 for each of `count` rows: its example's key, mixed with its position in the example."""
+def row_keys(
+    context: Context, count: int, levels: Levels, examples: LoDTensor | None, per_sequence: bool = False
+) -> Array:
+    """An int64 for each of `count` rows: its example's key, mixed with its position in the example.
+
+    With `per_sequence`, the rows of an innermost sequence have one key.
+    """
     backend = context.backend
+    if per_sequence and levels:
+        own = row_keys(context, levels[-1].count, levels[:-1], examples)
+        return backend.compute(backend.row_keys, (count,), own, own, levels[-1], False)
     spread = flatten(levels) if levels else None
     expected = spread.count if spread else count
     keys: Array = examples.rows.reshape(-1) if examples else backend.tabulate(np.arange, expected)
     if keys.shape[0] != expected:
         raise ValueError(f"dropout: the input holds {expected} examples, and the batch {keys.shape[0]}")
     keys = keys.astype(np.int64, copy=False)
-    return backend.compute(backend.row_keys, (count,), keys, keys, spread) if spread else keys
+    return backend.compute(backend.row_keys, (count,), keys, keys, spread, True) if spread else keys
 
 
 def drop(context: Context, x: Array, keys: Array, name: str, probability: float) -> Array:
@@ -34,6 +42,7 @@ class Dropout(Op):
 
     probability: float
     name: str
+    per_sequence: bool = False
     reach = "row"  # in a step, where every row has its own key
     lowers = True
 
@@ -44,7 +53,7 @@ class Dropout(Op):
     def forward(self, context: Context, x: LoDTensor, examples: LoDTensor | None) -> Result:
         if not context.training:
             return [x], lambda needs, d_out: [d_out]
-        keys = row_keys(context, x.shape[0], x.levels, examples)
+        keys = row_keys(context, x.shape[0], x.levels, examples, self.per_sequence)
         out = drop(context, x.rows, keys, self.name, self.probability)
         return [tensor(out, x.levels)], lambda needs, d_out: [
             drop(context, d_out, keys, self.name, self.probability)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import math
-from typing import Literal
+from typing import TypeVar
 
 from lodtrain.backends import Activation, Backend
 from lodtrain.graph import Context, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
+from lodtrain.ops.functions import BINARY, UNARY
+
+Shaped = TypeVar("Shaped", Variable, LoDTensor)
 
 
 def as_matrix(array: Array) -> Array:
@@ -38,6 +41,50 @@ class Activate(Op):
         return [tensor(y.reshape(shape), x.levels)], backward
 
 
+class Map(Op):
+    """A function of `UNARY`, at each entry."""
+
+    function: str
+    reach = "row"
+    lowers = True
+
+    def infer(self, x: Variable) -> list[Spec]:
+        checks.floats(self.function, x)
+        return [x.spec]
+
+    def forward(self, context: Context, x: LoDTensor) -> Result:
+        backend, shape, rows, function = context.backend, x.shape, as_matrix(x.rows), UNARY[self.function]
+        y = function.value(backend, rows)
+        return [tensor(y.reshape(shape), x.levels)], lambda needs, d_y: [
+            function.gradient(backend, rows, y, as_matrix(d_y)).reshape(shape)
+        ]
+
+
+class Softmax(Op):
+    """Over the last axis."""
+
+    reach = "row"
+    lowers = True
+
+    def infer(self, x: Variable) -> list[Spec]:
+        checks.floats("softmax", x)
+        if x.width < 1:
+            raise ValueError(f"softmax: the last axis needs a known size, got the shape {x.shape}")
+        return [x.spec]
+
+    def forward(self, context: Context, x: LoDTensor) -> Result:
+        backend, shape, rows = context.backend, x.shape, x.rows.reshape(-1, x.shape[-1])
+        log_sums = backend.compute(backend.log_sum_exp, rows.shape[:1], rows, rows)
+        shares = backend.xp.exp(rows - log_sums[:, None])
+        y = shares / shares.sum(axis=1, keepdims=True)  # a large log_sum is too coarse to make them sum to 1
+
+        def backward(needs: tuple[bool, ...], d_y: Array) -> list[Array]:
+            weighted = y * d_y.reshape(y.shape)
+            return [(weighted - y * weighted.sum(axis=1, keepdims=True)).reshape(shape)]
+
+        return [tensor(y.reshape(shape), x.levels)], backward
+
+
 class Scale(Op):
     """x * scale + bias."""
 
@@ -51,10 +98,30 @@ class Scale(Op):
         return [x.spec]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:
-        y = x.rows * self.scale
-        if self.bias:
-            y += self.bias
-        return [tensor(y, x.levels)], lambda needs, d_y: [d_y * self.scale]
+        y = self._scaled(x.rows)
+        return [tensor(y + self.bias if self.bias else y, x.levels)], lambda needs, d_y: [self._scaled(d_y)]
+
+    def _scaled(self, array: Array) -> Array:
+        return array if self.scale == 1 else array * self.scale
+
+
+class Full(Op):
+    """One value throughout, in a fixed shape."""
+
+    shape: tuple[int, ...]
+    value: float
+    dtype: str = "float32"
+    reach = "row"
+    lowers = True
+
+    def obstacle(self) -> str:
+        return "" if self.dtype == "float32" else f"it has a value of type {self.dtype}"
+
+    def infer(self) -> list[Spec]:
+        return [Spec(self.shape, self.dtype, 0)]
+
+    def forward(self, context: Context) -> Result:
+        return [tensor(context.backend.full(self.shape, self.value, self.dtype))], None
 
 
 class FullLike(Op):
@@ -75,40 +142,49 @@ class FullLike(Op):
 
 
 class Arithmetic(Op):
-    """x + y or x * y. Either may be one column wide, and y may be one row for all: a vector."""
+    """A function of `BINARY`. Either operand may be one column wide, or one row for all: a vector."""
 
-    kind: Literal["add", "mul"]
+    kind: str
     reach = "row"
     lowers = True
 
     def _row_shape(self, x: tuple[int, ...], y: tuple[int, ...]) -> tuple[int, ...]:
         """The result's shape after its first axis. Only the last axis is broadcast."""
-        middle = x[1:-1] if len(y) == 1 else checks.common_shape(x[1:-1], y[1:-1])
+        short, long = sorted((x, y), key=len)
+        middle = long[1:-1] if len(short) == 1 else checks.common_shape(x[1:-1], y[1:-1])
         widths = {x[-1], y[-1]} - {1}
-        if middle is None or len(y) not in (1, len(x)) or len(widths - {-1}) > 1:
+        if middle is None or len(short) not in (1, len(long)) or len(widths - {-1}) > 1:
             raise ValueError(f"elementwise_{self.kind}: the shapes {x} and {y} do not fit")
-        return (*middle, max(widths, default=1))[: len(x) - 1]
+        return (*middle, max(widths, default=1))[: len(long) - 1]
 
     def infer(self, x: Variable, y: Variable) -> list[Spec]:
         name = f"elementwise_{self.kind}"
         dtype, row_shape = checks.floats(name, x, y), self._row_shape(x.shape, y.shape)
-        rows, depth = checks.shared_rows(name, x, y if len(y.shape) == len(x.shape) else None)
+        rows, depth = checks.shared_rows(name, *_with_rows(x, y))
         return [Spec((rows, *row_shape), dtype, depth)]
 
     def forward(self, context: Context, x: LoDTensor, y: LoDTensor) -> Result:
-        backend, multiply, a, b = context.backend, self.kind == "mul", x.rows, y.rows
+        backend, function, a, b = context.backend, BINARY[self.kind], x.rows, y.rows
         # NumPy would broadcast any axis that was declared as -1.
-        if (a.shape[1:-1] != b.shape[1:-1] and b.ndim > 1) or 1 != a.shape[-1] != b.shape[-1] != 1:
+        if (a.shape[1:-1] != b.shape[1:-1] and a.ndim == b.ndim) or 1 != a.shape[-1] != b.shape[-1] != 1:
             raise ValueError(f"elementwise_{self.kind}: the shapes {a.shape} and {b.shape} do not fit")
-        levels = checks.shared_levels(f"elementwise_{self.kind}", x, y) if a.ndim == b.ndim else x.levels
+        levels = checks.shared_levels(f"elementwise_{self.kind}", *_with_rows(x, y))
+        out = function.value(backend.xp, a, b)
 
         def backward(needs: tuple[bool, ...], d_out: Array) -> list[Array | None]:
             return [
-                _summed_to(backend, own, d_out * other if multiply else d_out) if needed else None
-                for own, other, needed in zip((a, b), (b, a), needs, strict=True)
+                _summed_to(backend, own, gradient(a, b, out, d_out)) if needed else None
+                for own, gradient, needed in zip((a, b), (function.left, function.right), needs, strict=True)
             ]
 
-        return [tensor(a * b if multiply else a + b, levels)], backward
+        return [tensor(out, levels)], backward
+
+
+def _with_rows(*operands: Shaped) -> list[Shaped]:
+    """The operands that have the result's rows: not a vector beside a matrix, nor a single number."""
+    rank = max(len(operand.shape) for operand in operands)
+    highest = [operand for operand in operands if len(operand.shape) == rank]
+    return [operand for operand in highest if rank > 1 or operand.shape[0] != 1] or highest
 
 
 def _summed_to(backend: Backend, like: Array, gradient: Array) -> Array:

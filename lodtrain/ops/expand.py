@@ -53,6 +53,21 @@ class Broadcast(Op):
         return [out], lambda needs, d_out: [sequence_sums(backend, d_out, spread)]
 
 
+class RepeatVector(Op):
+    """A vector, as each of `like`'s rows."""
+
+    reach = "row"
+    lowers = True
+
+    def infer(self, vector: Variable, like: Variable) -> list[Spec]:
+        return [checks.rows_like(like, vector.width, checks.floats("concat", vector))]
+
+    def forward(self, context: Context, vector: LoDTensor, like: LoDTensor) -> Result:
+        out = context.backend.empty((like.shape[0], vector.shape[0]), vector.rows.dtype)
+        out[...] = vector.rows
+        return [tensor(out, like.levels)], lambda needs, d_out: [context.backend.total(d_out)]
+
+
 class SequenceExpand(Op):
     """Repeat x's item n (a sequence, or a row without LoD) once for each entry of sequence n in y's level."""
 

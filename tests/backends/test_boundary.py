@@ -28,7 +28,7 @@ REDUCING = "column_sums", "cross_entropy", "log_sum_exp", "pack_panels", "row_su
 # Any value is right for these. A label that is no class has no loss.
 KEYS_AND_LABELS = {("dropout", 1), ("drop_ids", 0), ("drop_ids", 1), ("row_keys", 0)}
 KEYS_AND_LABELS |= {("cross_entropy", 1), ("cross_entropy_backward", 1)}
-OUTPUT_IDS = {("crf_decode", 3), ("drop_ids", 4), ("row_keys", 2), ("clip_and_update", 7)}
+OUTPUT_IDS = {("crf_decode", 3), ("drop_ids", 4), ("row_keys", 3), ("clip_and_update", 7)}
 
 
 def ones(*shape, dtype=np.float32):
@@ -79,7 +79,7 @@ def valid_calls(backend):
         "lstm_step": (rows(4 * WIDTH), rows(), 1.0, rows(4 * WIDTH), rows(), rows()),
         "lstm_step_backward": (rows(4 * WIDTH), rows(), rows(), rows(), rows(4 * WIDTH), rows()),
         "project_tokens": (ones(WIDTH, WIDTH), ids, weight(1, True), ones(WIDTH), *store, rows()),
-        "row_keys": (ids[:SEQUENCES], level, ids.copy()),
+        "row_keys": (ids[:SEQUENCES], level, True, ids.copy()),
         "row_sums": (rows(), rows(1)),
         "activate": (Activation.tanh, rows(), rows()),
         "activate_backward": (Activation.tanh, rows(), rows(), rows()),
@@ -92,6 +92,7 @@ def valid_calls(backend):
         "dropout": (rows(), ids, 1, 0.5, rows()),
         "gru_backward": (level, gru(False), *ACTIVATIONS, False),
         "gru_forward": (level, gru(True), *ACTIVATIONS, False),
+        "normal_cdf": (rows(), rows()),
         "log_sum_exp": (rows(), ones(ROWS)),
         "lstm_backward": (level, lstm(False), *ACTIVATIONS),
         "lstm_forward": (level, lstm(True), *ACTIVATIONS, 1.0),

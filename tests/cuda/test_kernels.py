@@ -51,6 +51,7 @@ ARGUMENTS = {
     "dropout": (X, ids(2**62, ROWS) - 2**61, 2**32 - 5, 0.3, X),
     "normalize": (X + 3, 1e-5, floats(ROWS, 1), X),
     "normalize_backward": (X, floats(ROWS, 1), X[::-1], X),
+    "normal_cdf": (X * 3, floats(*X.shape)),
     "log_sum_exp": (X * 100, floats(ROWS)),
     "cross_entropy": (X, ids(WIDE + 9, ROWS) - 4, 0.1, floats(ROWS), floats(ROWS, 1)),
     "cross_entropy_backward": (X, ids(WIDE + 9, ROWS) - 4, 0.1, log_sums(X), floats(ROWS, 1), X),

@@ -97,6 +97,25 @@ MODELS = {
       cell: {type: lstm_unit, input: [embed, drop, age], hidden_t_prev: h, cell_t_prev: c, forget_bias: 1}
   pool: {type: sequence_pool, pool_type: first}"""
     + LAST,
+    "formulas": """
+  start: {type: parameter, size: 3}
+  rnn:
+    type: recurrent
+    input: embed
+    memories: {h: {size: 3, next: new, init: start}, n: {size: 3, next: count, init: 1.5}}
+    step:
+      drop: {type: dropout, input: h, dropout_prob: 0.5, per_sequence: true}
+      both: {type: fc, input: [embed, drop, start], size: 6}
+      gates: {type: split, into: [a, b]}
+      gain: {type: parameter, size: 3}
+      count: exp(-abs(gain)) * n + softplus(gates.a) + sqrt(n)
+      new: max(gelu(gates.b), softmax(h)) / count - min(log(count), 1)
+  gru: {type: basic_gru, hidden_size: 3, init_hidden: start}
+  two: {type: constant, value: 2}
+  shifted: start - gru / two
+  wide: {type: concat, input: [two, shifted, age]}
+  pool: {type: sequence_pool, pool_type: average}"""
+    + LAST,
     "branches": """
   long: {type: branch, when: {length: text, above: 2, below: 6},
          then: {rnn: {type: basic_gru, hidden_size: 5}}}

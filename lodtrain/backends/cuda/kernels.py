@@ -48,6 +48,9 @@ class Kernels:
     def activate_backward(self, activation: Activation, y: Array, gradient: Array, out: Array) -> None:
         self._device.each_entry("rowwise.activate_backward", out, activation, y, gradient, out)
 
+    def normal_cdf(self, x: Array, out: Array) -> None:
+        self._device.each_entry("rowwise.normal_cdf", out, x, out)
+
     def dropout(self, x: Array, keys: Array, salt: int, probability: float, out: Array) -> None:
         threshold, scale = int(probability * 2**32), 1 / (1 - probability)
         self._device.each_entry("rowwise.dropout", out, x, _int64(keys), salt, threshold, scale, out)

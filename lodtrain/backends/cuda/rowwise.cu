@@ -10,6 +10,10 @@ KERNEL(activate_backward, Activation activation; Matrix y, gradient, out) {
         it.out(row, column) = it.gradient(row, column) * it.activation.slope(it.y(row, column));
 }
 
+KERNEL(normal_cdf, Matrix x, out) {
+    EACH_ENTRY(row, column, it.out) it.out(row, column) = erfc(it.x(row, column) * real(-0.7071067811865476)) / 2;
+}
+
 INLINE unsigned mix(unsigned bits) {
     bits = (bits ^ bits >> 16) * 0x7FEB352Du;
     bits = (bits ^ bits >> 15) * 0x846CA68Bu;

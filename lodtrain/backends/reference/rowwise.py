@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from enum import IntEnum
 
 import numpy as np
@@ -13,7 +14,7 @@ from lodtrain.lod import Array, Level
 # What `elementwise` computes, by number. `positive` copies, and `greater` gives 0 or 1.
 FUNCTIONS: tuple[np.ufunc, ...] = (
     *(np.positive, np.add, np.subtract, np.multiply, np.divide, np.maximum, np.minimum, np.greater),
-    *(np.negative, np.absolute, np.sign, np.sqrt, np.exp, np.log, np.log1p, np.tanh),
+    *(np.negative, np.absolute, np.sign, np.sqrt, np.exp, np.log, np.log1p, np.tanh, np.logaddexp),
 )
 _ODD = 0x2545F4914F6CDD1D  # spreads keys apart, so that adding positions does not make them collide
 
@@ -78,6 +79,11 @@ class RowwiseKernels(DenseKernels):
         out[...] = FUNCTIONS[function](x) if y is None else FUNCTIONS[function](x, y)
 
     @staticmethod
+    def normal_cdf(x: Rows, out: OutRows) -> None:
+        """The chance that a standard normal variable is below x."""
+        out[...] = 0.5 * np.frompyfunc(math.erfc, 1, 1)(x * -math.sqrt(0.5))
+
+    @staticmethod
     def dropout(x: Rows, keys: Rows, salt: int, probability: float, out: OutRows) -> None:
         """Zero some entries and rescale the rest. The salt, a row's int64 key and the column pick them."""
         seeds = _mix(_mix((keys >> 32).astype(np.uint32) ^ np.uint32(salt)) + keys.astype(np.uint32))
@@ -91,9 +97,9 @@ class RowwiseKernels(DenseKernels):
         self.dropout(kept, keys, salt, probability, kept)
         out[...] = ids * (kept != 0)
 
-    def row_keys(self, keys: Array, level: Level, out: Out) -> None:
-        """Each row's key: that of its sequence, mixed with its position."""
-        out[...] = (keys * _ODD)[self.to_device(level.owners)] + self.to_device(level.positions)
+    def row_keys(self, keys: Array, level: Level, by_position: bool, out: Out) -> None:
+        """Each row's key: that of its sequence, mixed with its position if `by_position`."""
+        out[...] = (keys * _ODD)[self.to_device(level.owners)] + self.to_device(level.positions * by_position)
 
     @staticmethod
     def normalize(x: Rows, epsilon: float, scale: OutRows, out: OutRows) -> None:

@@ -14,13 +14,13 @@ from lodtrain.graph import Node, Op, Variable
 from lodtrain.graph.onnx import Graph, NoOnnxForm, Operand, Padded, with_width_of
 from lodtrain.interop.onnx import rnn
 from lodtrain.ops.dropout import Dropout, WeightDropout, WordDropout
-from lodtrain.ops.elementwise import Activate, Arithmetic, Normalize, Scale
+from lodtrain.ops.elementwise import Activate, Arithmetic, Full, Map, Normalize, Scale, Softmax
 from lodtrain.ops.embedding import Embedding
-from lodtrain.ops.expand import Broadcast
+from lodtrain.ops.expand import Broadcast, RepeatVector
 from lodtrain.ops.linear import Linear, TiedLinear
 from lodtrain.ops.lstm_step import LstmStep
 from lodtrain.ops.pool import PoolType, SequencePool
-from lodtrain.ops.recurrent.op import DropLevels, Recurrent, RowKeys
+from lodtrain.ops.recurrent.op import DropLevels, Recurrent, RowKeys, RowPerSequence
 from lodtrain.ops.recurrent.step import Kind
 from lodtrain.ops.rnn import Gru, Lstm, TopState
 from lodtrain.ops.routing import Condition, MergeLoD, SplitLoD
@@ -82,7 +82,23 @@ def _scale(graph: Graph, op: Scale, x: Padded) -> Padded:
 
 
 def _arithmetic(graph: Graph, op: Arithmetic, x: Padded, y: Padded) -> Padded:
-    return x.holding(graph(op.kind.title(), x.name, y.name))
+    return (y if y.depth > x.depth else x).holding(graph(op.kind.title(), x.name, y.name))
+
+
+def _map(graph: Graph, op: Map, x: Padded) -> Padded:
+    if op.function == "gelu":
+        below = graph("Add", graph("Mul", graph("Erf", graph("Mul", x.name, 0.5**0.5)), 0.5), 0.5)
+        return x.holding(graph("Mul", x.name, below))
+    return x.holding(graph(op.function.title(), x.name))
+
+
+def _repeat_vector(graph: Graph, op: RepeatVector, vector: Padded, like: Padded) -> Padded:
+    return like.holding(_expanded(graph, vector, like, like.depth))
+
+
+def _expanded(graph: Graph, x: Padded, like: Padded, depth: int) -> str:
+    """x, broadcast along the batch axis of `like` and its first `depth` time axes."""
+    return graph("Expand", x.name, graph("Concat", graph("Shape", like.name, end=depth + 1), [1], axis=0))
 
 
 def _normalize(graph: Graph, op: Normalize, x: Padded) -> Padded:
@@ -105,8 +121,7 @@ def _lstm_step(graph: Graph, op: LstmStep, gates: Padded, before: Padded) -> lis
 
 
 def _broadcast(graph: Graph, op: Broadcast, x: Padded, like: Padded) -> Padded:
-    shape = graph("Concat", graph("Shape", like.name, end=like.depth + 1), [1], axis=0)
-    return like.holding(graph("Expand", graph.unsqueezed(x, like.depth), shape))
+    return like.holding(_expanded(graph, Padded(graph.unsqueezed(x, like.depth)), like, like.depth))
 
 
 def _pool(graph: Graph, op: SequencePool, x: Padded) -> Padded:
@@ -211,7 +226,7 @@ def _recurrent(graph: Graph, op: Recurrent, x: Padded, *rest: Padded) -> list[Pa
     body.output(body.fresh_name("row"), values[step.output].name, "float32")
 
     starts = [
-        given.name if given else graph.filled(x.name, memory.width, 0.0)
+        _expanded(graph, given, x, 0) if given else graph.filled(x.name, memory.width, 0.0)
         for given, memory in zip(initial, step.memories, strict=True)
     ]
     scanned = [*(value.name for value in rows.values()), graph.mask(x)]
@@ -239,21 +254,26 @@ RULES: dict[type[Op], Callable[..., Any]] = {
     DropLevels: _drop_levels,
     Dropout: _unchanged,
     Embedding: _embedding,
+    Full: lambda graph, op: Padded(graph("Expand", float(op.value), op.shape)),
     Gru: rnn.gru,
     Identity: _unchanged,
     Linear: _linear,
     Lstm: rnn.lstm,
     LstmStep: _lstm_step,
+    Map: _map,
     MergeLoD: _merge,
     Normalize: _normalize,
     Recurrent: _recurrent,
+    RepeatVector: _repeat_vector,
     RowKeys: lambda *_: UNUSED,
+    RowPerSequence: lambda graph, op, x: Padded(x.name, x.lengths[:-1]),
     Scale: _scale,
     SequencePool: _pool,
     SequenceRepeat: _repeat,
     SequenceReverse: _reverse,
     SequenceSoftmax: _softmax,
     SequenceWindows: _windows,
+    Softmax: lambda graph, op, x: x.holding(graph("Softmax", x.name, axis=-1)),
     Split: _split,
     SplitLoD: lambda graph, op, x, mask: [x, x],
     StackStates: rnn.stack_states,

@@ -110,7 +110,7 @@ def _output_factors(node: Node, factors: list[Array]) -> Array | None:
             return np.concatenate(factors)
         case Arithmetic(kind="mul"):
             return factors[0] * factors[1]
-        case Arithmetic() if np.array_equal(factors[0], factors[1]):
+        case Arithmetic(kind="add" | "sub") if np.array_equal(factors[0], factors[1]):
             return factors[0]
         case TopState():  # dropout leaves the last states alone
             return np.ones(1)

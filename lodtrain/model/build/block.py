@@ -35,6 +35,7 @@ class LayerOptions(Choice):
     """A layer. A subclass joins the config's grammar by naming its type, and implements `build`."""
 
     is_head: ClassVar[bool] = False
+    is_source: ClassVar[bool] = False  # it has no input, and is no other layer's default input
 
     input: str | list[str] | None = option(
         "A field, a layer, layer.output, or a list of these. Default: the layer above.", default=None
@@ -47,6 +48,8 @@ class LayerOptions(Choice):
     def check(self) -> None:
         if self.input == []:
             raise self.error("the list is empty. Name an input, or leave this out", "input")
+        if self.is_source and self.input:
+            raise self.error(f"a {self.type_name} has no input. Remove this", "input")
 
     def build(self, context: LayerContext) -> Outputs:
         """Add the layer to the current Program. A TypeError or ValueError is reported as the user's."""
@@ -142,15 +145,20 @@ class Block:
         )
 
     def above(self, name: str) -> str | None:
-        """The nearest layer above that is not a head."""
-        earlier = list(self.layers)[: list(self.layers).index(name)]
-        return next((other for other in reversed(earlier) if not self.layers[other].is_head), None)
+        """The nearest layer above that is neither a head nor a source. A source has none."""
+        earlier = [] if self.layers[name].is_source else list(self.layers)[: list(self.layers).index(name)]
+        for other in reversed(earlier):
+            if not (self.layers[other].is_head or self.layers[other].is_source):
+                return other
+        return None
 
     def from_top(self, variable: Variable) -> Variable:
         """A variable of the outermost block, as this block sees it."""
         return self._from_outside(self.owner.block.from_top(variable)) if self.owner else variable
 
     def _from_outside(self, outer: Variable) -> Variable:
+        if outer.is_constant:
+            return outer
         if outer not in self._imported:
             with self._entered(self._scope_name, self._program.layer):
                 self._imported[outer] = self._import(outer) if self._import else outer

@@ -45,7 +45,9 @@ class Function(Derived):
     def build(self, context: LayerContext) -> Outputs:
         declared = DECLARED[self.type_name]
         operands: list[Any]
-        if declared.operands == 1:
+        if declared.operands == 0:
+            operands = []
+        elif declared.operands == 1:
             operands = [context.input()]
         elif declared.operands == "all":
             operands = [aligned(context.inputs())]
@@ -73,6 +75,7 @@ def derive(
         "__module__": base.__module__,
         "__doc__": (function.__doc__ or "").partition("\n")[0],
         "__annotations__": {key: _config_hint(hints[key]) for key in defaults},
+        "is_source": not operands,
         "derived": {key: Variable in (hints[key], *get_args(hints[key])) for key in defaults},
     }
     for key, default in defaults.items():
@@ -93,7 +96,7 @@ def follow_declared() -> None:
 
 def derive_declared(name: str, base: type[Function] = Function) -> None:
     declared = DECLARED[name]
-    derive(base, declared.function, declared.hidden, 2 if declared.operands == 2 else 1)
+    derive(base, declared.function, declared.hidden, 1 if declared.operands == "all" else declared.operands)
 
 
 def _argument_help(function: Callable[..., Any] | None) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, final
 
@@ -17,6 +18,7 @@ from lodtrain.ops import checks
 from lodtrain.options import Options, Size, option
 
 StepFunction = Callable[..., tuple[Variable, Sequence[Variable]]]
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 
 
 class Directed(LayerOptions):
@@ -66,7 +68,10 @@ class Memory(Options):
 
     size: Size = option("Its width.")
     next: str = option("The layer, or layer.output, that becomes its value in the next step.")
-    init: str | None = option("A layer with one row a sequence, to start from. Default: zeros.", default=None)
+    init: str | None = option(
+        "Its first value: a layer with one row a sequence, a `parameter`, or a number. Default: 0.",
+        default=None,
+    )
 
 
 @final
@@ -125,13 +130,17 @@ class Recurrent(Directed, type="recurrent"):
     def _start(self, context: LayerContext, memory: Memory, x: Variable) -> Variable | int:
         if memory.init is None:
             return memory.size
+        if memory.init not in context.block.names() and re.fullmatch(_NUMBER, memory.init):
+            return layers.constant(float(memory.init), memory.size)
         start = context.resolve(memory.init, memory.where("init"))
+        if start.is_vector and start.width == 1:
+            start += layers.constant(0, memory.size)
         if x.lod_level and (start.lod_level or 0) >= x.lod_level:
             raise memory.error(f"{memory.init!r} must have one row a sequence. Pool it, or use .last", "init")
         if start.width != memory.size or start.dtype != "float32":
             raise memory.error(
                 f"{memory.init!r} is {start.width} wide, and this memory {memory.size}. "
-                f"Put an fc of size {memory.size} between them",
+                + ("Make them equal" if start.is_vector else f"Put an fc of size {memory.size} between them"),
                 "init",
             )
         return start
@@ -162,6 +171,8 @@ class Recurrent(Directed, type="recurrent"):
 
 
 def _check_row(value: Variable, name: str, where: Where) -> None:
+    if value.is_vector:
+        raise UserError(f"{name!r} is the same for every row. Name a layer that the step computes", where)
     if value.lod_level:
         raise UserError(
             f"{name!r} is a whole sequence, and a step gives one row. A sequence from outside is the same at "

@@ -12,11 +12,13 @@ from lodtrain.model.build.block import LayerContext, Outputs
 from lodtrain.model.build.memory import check_fits
 from lodtrain.model.layers.derived import Derived, derive
 from lodtrain.ops import checks
+from lodtrain.ops.expand import RepeatVector
+from lodtrain.ops.recurrent.op import RowPerSequence
 from lodtrain.ops.rnn import TopState
 from lodtrain.ops.states import StackStates
 from lodtrain.options import option
 
-_START_HELP = "A layer with one row a sequence, num_layers * directions * hidden_size wide. Default: zeros."
+_START_HELP = "A row a sequence or a `parameter`, num_layers * directions * hidden_size wide. Default: zeros."
 
 
 class Stack(Derived):
@@ -43,6 +45,8 @@ class Stack(Derived):
         if (name := getattr(self, key)) is None:
             return None
         start = context.resolve(name, self.where(key))
+        if start.is_vector:
+            start = apply(RepeatVector(), start, apply(RowPerSequence(), x))
         if start.lod_level != checks.one_level_up(x):
             raise self.error(f"{name!r} must have one row for each sequence of the input. Pool it first", key)
         if start.width != width or start.dtype != x.dtype:

@@ -14,6 +14,7 @@ from lodtrain.ops.recurrent.trace import step_obstacle, trace_loop
 
 class Recurrent(Op):
     """Inputs: the sequences to step through, each memory's initial value (None for zeros), the step's inputs.
+    An initial value is a row a sequence, or one vector for all.
 
     Outputs: the step's output at every row, then each memory's last value, a row for each innermost sequence.
     """
@@ -43,7 +44,9 @@ class Recurrent(Op):
     def infer(self, x: Variable, *inputs: Variable | None) -> list[Spec]:
         checks.sequences("recurrent", x)
         step = self.step
-        dtype = checks.matrices("recurrent", step.output, *step.nexts, *inputs[: len(step.memories)])
+        starts = [start for start in inputs[: len(step.memories)] if start]
+        checks.matrices("recurrent", step.output, *step.nexts, *(own for own in starts if not own.is_vector))
+        dtype = checks.floats("recurrent", step.output, *starts)
         lasts = [Spec((-1, memory.width), dtype, checks.one_level_up(x)) for memory in step.memories]
         return [checks.rows_like(x, step.output.width, dtype), *lasts]
 
@@ -54,7 +57,7 @@ class Recurrent(Op):
             dict(zip(step.inputs, rest[len(step.memories) :], strict=True)),
         )
         statics = [value for variable, value in inputs.items() if step.kind(variable) is Kind.STATIC]
-        counts = [value.shape[0] for value in initial if value]
+        counts = [value.shape[0] for value in initial if value and value.rows.ndim == 2]
         for count in counts + [
             value.levels[0].count if value.levels else value.shape[0] for value in statics
         ]:
@@ -78,7 +81,11 @@ class Recurrent(Op):
         ) -> list[Gradient | None]:
             d_states = states(list(d_lasts))
             d_inputs = run_back(backend.zeros(out.shape, out.dtype) if d_out is None else d_out, d_states)
-            return [None, *d_states, *d_inputs]
+            d_initial = [
+                backend.total(d_state) if start and start.rows.ndim == 1 else d_state
+                for start, d_state in zip(initial, d_states, strict=True)
+            ]
+            return [None, *d_initial, *d_inputs]
 
         return [tensor(out, x.levels), *(tensor(last, x.levels[:-1]) for last in lasts)], backward
 
@@ -113,6 +120,7 @@ class DropLevels(Op):
 class RowKeys(Op):
     """Each row's dropout key. In a step, these stand in for the examples' keys."""
 
+    per_sequence: bool = False
     reach = "row"
     lowers = True
 
@@ -120,7 +128,8 @@ class RowKeys(Op):
         return [Spec((-1, 1), "int64", 0)]
 
     def forward(self, context: Context, x: LoDTensor, examples: LoDTensor | None) -> Result:
-        return [tensor(row_keys(context, x.shape[0], x.levels, examples)[:, None])], None
+        keys = row_keys(context, x.shape[0], x.levels, examples, self.per_sequence)
+        return [tensor(keys[:, None])], None
 
 
 class RowPerSequence(Op):

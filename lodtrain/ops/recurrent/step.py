@@ -17,7 +17,7 @@ from lodtrain.ops.linear import Linear
 class Kind(Enum):
     """What a variable in a step varies with."""
 
-    CONSTANT = auto()  # nothing: a parameter
+    CONSTANT = auto()  # nothing: a parameter, or what follows from parameters and constants
     STATIC = auto()  # the sequence: a vector for each, or another sequence to attend to
     ROW = auto()  # the current row, so that it can be computed for all rows at once
     LOOP = auto()  # a memory
@@ -59,7 +59,7 @@ class Step:
         self.inputs = [source for source in sources(self.nodes, [output, *nexts]) if source not in memories]
 
     def kind(self, variable: Variable) -> Kind:
-        return self._kinds.get(variable, Kind.CONSTANT if variable.is_parameter else Kind.STATIC)
+        return self._kinds.get(variable, Kind.CONSTANT if variable.is_constant else Kind.STATIC)
 
     @cached_property
     def plan(self) -> Plan:

@@ -1,5 +1,6 @@
 """Cells, steps of one's own, attention and routing."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -130,6 +131,33 @@ case(
     Floats(7),
     Row(3),
 )
+
+
+def _every_function(x, dtype):
+    """Vectors from inside and outside the step, and memories that start from them."""
+    start, decay = layers.parameter(19, dtype=dtype), layers.softplus(layers.parameter(19, dtype=dtype))
+
+    def step(row, h, n):
+        a, b = layers.split(layers.fc([row, layers.dropout(h, 0.3, per_sequence=True), start], 38), 2)
+        n = layers.exp(-decay) * n + layers.softplus(a + layers.parameter(19, dtype=dtype) * h)
+        h = layers.elementwise_max(layers.gelu(b), layers.softmax(h)) / n - layers.log(n) * 0.1
+        return h, [layers.tanh(h), n]
+
+    return _recurrent(x, step, [start, layers.constant(2, 19, dtype)])
+
+
+def _every_function_looped(x, start, decay, w, bias, peephole):
+    def step(row, h, n):
+        a, b = np.split(np.r_[row, h, start] @ w + bias, 2)
+        n = n / (1 + np.exp(decay)) + np.log1p(np.exp(a + peephole * h))
+        gelu = b * (1 + np.vectorize(math.erf)(b / 2**0.5)) / 2
+        h = np.maximum(gelu, np.exp(log_softmax(h))) / n - np.log(n) * 0.1
+        return h, [np.tanh(h), n]
+
+    return _looped(step, x, [start, np.full(19, 2.0)])
+
+
+case("recurrent with every function", _every_function, _every_function_looped, Floats(7))
 
 
 def _tangled(x, fixed):

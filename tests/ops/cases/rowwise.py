@@ -1,9 +1,12 @@
 """Ops that treat each row alone, and reductions."""
 
+import math
+
 import numpy as np
 
 from lodtrain import layers
 from lodtrain.graph import current_program
+from lodtrain.layers.basic import joined
 from lodtrain.layers.declare import apply
 from lodtrain.ops.elementwise import FullLike
 from lodtrain.ops.linear import Linear, TiedLinear
@@ -14,6 +17,21 @@ from tests.ops.oracles import ACTIVATIONS, log_softmax
 
 for name in ("sigmoid", "tanh", "relu"):
     case(name, getattr(layers, name), ACTIVATIONS[name], Floats(19, scale=3))
+case("exp", layers.exp, np.exp, Floats(19))
+case("abs", layers.abs, np.abs, Floats(19))
+case("log", lambda x: layers.log(x * x + 0.1), lambda x: np.log(x * x + 0.1), Floats(19))
+case("sqrt", lambda x: layers.sqrt(x * x + 0.1), lambda x: np.sqrt(x * x + 0.1), Floats(19))
+case("softplus", layers.softplus, lambda x: np.log(1 + np.exp(x)), Floats(19, scale=5))
+case(
+    "gelu", layers.gelu, lambda x: x * (1 + np.vectorize(math.erf, "d")(x / 2**0.5)) / 2, Floats(19, scale=3)
+)
+case(
+    "softmax of a row",
+    layers.softmax,
+    lambda x: np.exp(x) / np.exp(x).sum(1, keepdims=True),
+    Floats(19, scale=3),
+)
+case("softmax of three axes", layers.softmax, lambda x: np.exp(log_softmax(x)), Floats(3, 7, depth=0))
 case("tanh of three axes", layers.tanh, np.tanh, Floats(3, 7, depth=0))
 case("scale", lambda x: layers.scale(x, -1.5, 2), lambda x: 2 - 1.5 * x, Floats(19))
 case("full_like", lambda x: layers.elementwise_add(x, apply(FullLike(1), x)), lambda x: x + 1, Floats(19))
@@ -21,6 +39,32 @@ case("identity", lambda x: apply(Identity(), x), lambda x: x, Floats(3, depth=2)
 
 case("add", layers.elementwise_add, np.add, Floats(19), Floats(19))
 case("mul", layers.elementwise_mul, np.multiply, Floats(19), Floats(19))
+case("sub", layers.elementwise_sub, np.subtract, Floats(19), Floats(1))
+case("div", lambda x, y: x / (y * y + 0.5), lambda x, y: x / (y * y + 0.5), Floats(19), Floats(19))
+case("max", layers.elementwise_max, np.maximum, Floats(19), Floats(19))
+case("min", layers.elementwise_min, np.minimum, Floats(1), Floats(19))
+case(
+    "arithmetic with numbers and a coarser operand",
+    lambda x, y: (2 - x) / 4 + 3 / (1 + x * x) - (-y - 1),
+    lambda x, y: (2 - x) / 4 + 3 / (1 + x * x) - (-y - 1),
+    Floats(19),
+    Floats(19, depth=0),
+)
+
+
+def _vectors(x, dtype):
+    first, second, single = (layers.parameter(size, dtype=dtype) for size in (19, 19, 1))
+    mixed = layers.softmax(first) * single - layers.gelu(second) + layers.constant(2, 19, dtype)
+    return mixed - x, joined([single, x, layers.constant(3, 2, dtype)])
+
+
+def _vectors_oracle(x, first, second, single):
+    gelu = second * (1 + np.vectorize(math.erf)(second / 2**0.5)) / 2
+    beside = np.c_[np.full(len(x), single[0]), x, np.full((len(x), 2), 3)]
+    return np.exp(log_softmax(first)) * single - gelu + 2 - x, beside
+
+
+case("parameters and constants", _vectors, _vectors_oracle, Floats(19))
 case("mul by a column", layers.elementwise_mul, np.multiply, Floats(1), Floats(19))
 case("mul by a vector", layers.elementwise_mul, np.multiply, Floats(19), Floats(19, depth=0, axis=None))
 case(
@@ -90,6 +134,7 @@ case(
     Floats(21, depth=0, axis=None),
 )
 case("dropout", lambda x: layers.dropout(x, 0.4), lambda x: x, Floats(37))
+case("dropout per sequence", lambda x: layers.dropout(x, 0.4, True), lambda x: x, Floats(37, depth=2))
 case("dropout of a row an example", lambda x: layers.dropout(x, 0.4), lambda x: x, Floats(37, depth=0))
 
 

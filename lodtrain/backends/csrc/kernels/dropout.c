@@ -64,11 +64,12 @@ ROWWISE_ENTRY(drop_ids, 5) {
     finish_rows(drop_id_rows, job, job.x.rows, job.x.rows * job.x.columns);
 }
 
-ENTRY(row_keys, 3) {
+ENTRY(row_keys, 4) {
     Level level = level_of(args[1]);
-    Ids keys = ids(args[0], level.count, ANY, READ), out = ids(args[2], level.total, ANY, WRITE);
+    Ids keys = ids(args[0], level.count, ANY, READ), out = ids(args[3], level.total, ANY, WRITE);
+    bool by_position = flag(args[2]);
     for (Index sequence = 0; sequence < level.count && !failed(); sequence++)
         for (Index first = level.offsets[sequence], row = first; row < level.offsets[sequence + 1]; row++)
             ((int64_t *)out.at)[row] =
-                (int64_t)((uint64_t)keys.at[sequence] * 0x2545F4914F6CDD1Du + (row - first));
+                (int64_t)((uint64_t)keys.at[sequence] * 0x2545F4914F6CDD1Du + by_position * (row - first));
 }

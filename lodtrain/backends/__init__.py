@@ -15,7 +15,7 @@ from lodtrain.backends.reference.lstm import LstmDirection
 from lodtrain.backends.reference.pooling import Pooling
 from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.backends.reference.update import Segment, Update, UpdateRule
-from lodtrain.errors import UserError, log
+from lodtrain.errors import UserError, log, suggest
 
 __all__ = [
     "Activation",
@@ -32,6 +32,8 @@ __all__ = [
     "select",
 ]
 
+PRECISIONS = ("float32", "bfloat16", "int8")
+
 
 def select(
     device: str = "auto",
@@ -39,13 +41,20 @@ def select(
     dtype: str = "float32",
     tf32: bool = False,
     local_rank: int = 0,
+    precision: str = "float32",
 ) -> Backend:
-    """The fastest backend for a device and precision, unless LODTRAIN_KERNELS names the kernels.
+    """The fastest backend for a device and dtype, unless LODTRAIN_KERNELS names the kernels.
 
-    `local_rank` picks among the visible GPUs, unless the device names one.
+    `local_rank` picks among the visible GPUs, unless the device names one. `precision` is that of the matrix
+    products. Only the CPU has bfloat16 and int8, so with those the device `auto` stays there.
     """
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
         raise UserError(f"unknown device {device!r}. Use auto, cpu, cuda or cuda:N")
+    if precision not in (*PRECISIONS, "auto"):
+        raise UserError(f"unknown precision {precision!r}. {suggest(precision, PRECISIONS)}")
+    if precision != "float32":
+        device = "cpu" if device == "auto" and precision != "auto" else device
+        return select(device, threads, dtype, tf32, local_rank).at_precision(precision)
     threads = threads or requested_threads() or usable_cores()
     may_use_gpu = device == "auto" and not os.environ.get("LODTRAIN_KERNELS") and driver.cuda_version()
     if may_use_gpu or device.startswith("cuda"):

@@ -14,6 +14,7 @@ from numpy.typing import DTypeLike
 from lodtrain.backends.machine import Machine
 from lodtrain.backends.reference import KERNELS, Twins
 from lodtrain.backends.reference.dense import Packed
+from lodtrain.errors import UserError, log
 from lodtrain.lod import Array
 
 # A first batch's results on some backend, by the words that a warning names them with.
@@ -26,6 +27,7 @@ class Backend(Twins, ABC):
     queue_depth: ClassVar[int] = 1  # the training steps that may be made before their losses are read
     takes_sparse_rows: ClassVar[bool] = True  # whether a Segment of `clip_and_update` may have `rows`
     machine: Machine | None = None  # set if whole plans can be compiled
+    precision = "float32"  # of its matrix products
 
     def __init__(self, device: str, kernels: str, threads: int, xp: Any, native: Mapping[str, Any]) -> None:
         self.device = device
@@ -46,6 +48,17 @@ class Backend(Twins, ABC):
 
         Once a conclusive trial is passed, no other is run.
         """
+        return self
+
+    def at_precision(self, precision: str) -> Backend:
+        """A backend for the same arrays, whose products have that precision. `auto` logs its choice."""
+        if precision == "auto":
+            log.info(f"precision auto: float32, the only one on the device {self.device}")
+        elif precision != self.precision:
+            raise UserError(
+                f"the precision {precision} needs the CPU. Use float32, or the device cpu",
+                f"device {self.device!r}",
+            )
         return self
 
     def memory_error(self, error: MemoryError, advice: str) -> Exception:

@@ -12,6 +12,7 @@ from numpy.typing import DTypeLike
 from lodtrain.backends import native
 from lodtrain.backends.backend import Backend
 from lodtrain.backends.machine import Machine
+from lodtrain.backends.reference.precision import TWINS
 from lodtrain.errors import UserError, log, suggest
 from lodtrain.lod import Array
 
@@ -22,13 +23,30 @@ _CACHE_LINE = 64  # bytes
 class Cpu(Backend):
     """A kernel has finished when its call returns."""
 
-    def __init__(self, kernels: str, threads: int, machine: Machine | None = None) -> None:
+    def __init__(
+        self, kernels: str, threads: int, machine: Machine | None = None, precision: str = "float32"
+    ) -> None:
         self.machine = machine
-        own = native.kernels(machine) | {"pack": partial(native.pack, self)} if machine else {}
+        self.precision = precision
+        own = native.kernels(machine) | {"pack": partial(native.pack, self)} if machine else TWINS[precision]
         super().__init__("cpu", kernels, threads, np, own)
 
     def __str__(self) -> str:
-        return f"device cpu, {self.kernels} kernels, {self.threads} thread{'s' * (self.threads > 1)}"
+        words = f"device cpu, {self.kernels} kernels, {self.threads} thread{'s' * (self.threads > 1)}"
+        return words if self.precision == "float32" else f"{words}, {self.precision}"
+
+    def at_precision(self, precision: str) -> Backend:
+        build = native.builds().get(self.kernels.removeprefix("native "))
+        has_bfloat16 = build and native.Format.BFLOAT_PAIRS in native.formats(build, "bfloat16")
+        if precision == "auto":
+            precision = "bfloat16" if has_bfloat16 else "float32"
+            log.info(f"precision auto: {precision}, {'with' if has_bfloat16 else 'for lack of'} AVX-512 BF16")
+        if precision == self.precision:
+            return self
+        if precision == "bfloat16" and not has_bfloat16:
+            log.warning("Without AVX-512 BF16, bfloat16 is emulated, and is slower than float32.")
+        machine = Machine(build, self.threads, native.formats(build, precision)[0]) if build else None
+        return Cpu(self.kernels, self.threads, machine, precision)
 
     def aligned(self, size: int, dtype: DTypeLike = np.float32) -> Array:
         spare = np.empty(size + _CACHE_LINE, dtype)
@@ -37,7 +55,7 @@ class Cpu(Backend):
 
 
 def open_cpu(threads: int, dtype: str = "float32", tf32: bool = False) -> Cpu:
-    """With the fastest kernels for a precision, unless LODTRAIN_KERNELS names others."""
+    """With the fastest kernels for a dtype, unless LODTRAIN_KERNELS names others."""
     if tf32:
         log.warning("train.tf32 has no effect on the CPU.")
     builds = native.builds()

@@ -57,12 +57,13 @@ def slot(number: int, size: Size) -> bytes:
 class Machine:
     """Calls take turns, and let other Python threads run meanwhile."""
 
-    def __init__(self, build: ModuleType, threads: int) -> None:
+    def __init__(self, build: ModuleType, threads: int, format: int = 0) -> None:
         self.threads: int = min(threads, build.MAX_THREADS)
         self.numbers = {name: number for number, name in enumerate(build.kernel_names())}
         self.compiled: set[str] = set()  # the kernels that programs have named
+        self.format = format  # of its products: a native.Format
         self._build = build
-        self._context = build.context(self.threads)
+        self._context = build.context(self.threads, format)
         self._lock = threading.Lock()
         self._arena = NO_ARENA
 

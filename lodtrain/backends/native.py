@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from enum import IntEnum
 from functools import cache, partial
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -14,8 +15,25 @@ from lodtrain.lod import Array
 _WIDEST_PANEL = 64
 
 
+class Format(IntEnum):
+    """What products compute in; csrc/kernels/words.h describes each."""
+
+    FLOATS = 0
+    ROUNDED_FLOATS = 1
+    BFLOAT_PAIRS = 2
+    SHORT_PAIRS = 3
+    BYTE_QUADS = 4
+
+
+_FORMATS = {
+    "float32": [Format.FLOATS],
+    "bfloat16": [Format.BFLOAT_PAIRS, Format.ROUNDED_FLOATS],
+    "int8": [Format.BYTE_QUADS, Format.SHORT_PAIRS],
+}
+
+
 class Panels(NamedTuple):
-    """A packed matrix; csrc/kernels/matmul.c describes the layout."""
+    """A packed matrix; csrc/kernels/packing.c describes the layout."""
 
     shape: tuple[int, ...]
     floats: Array
@@ -35,6 +53,11 @@ def builds() -> dict[str, ModuleType]:
     return dict(reversed(found.items()))
 
 
+def formats(build: ModuleType, precision: str) -> list[Format]:
+    """Those that give a precision with this build and processor, fastest first."""
+    return [format for format in _FORMATS[precision] if build.FORMATS >> format & 1]
+
+
 def kernels(machine: Machine) -> dict[str, Any]:
     return {name: partial(machine.call, number) for name, number in machine.numbers.items()}
 
@@ -42,6 +65,6 @@ def kernels(machine: Machine) -> dict[str, Any]:
 def pack(backend: Backend, matrix: Array) -> Panels:
     """`backend` runs the native kernels, or records them."""
     rows, columns = matrix.shape
-    floats = backend.aligned(rows * (columns + -columns % _WIDEST_PANEL))
+    floats = backend.aligned((rows + 2) * (columns + -columns % _WIDEST_PANEL))  # room for any format
     backend.native["pack_panels"](matrix, floats)
     return Panels(matrix.shape, floats)

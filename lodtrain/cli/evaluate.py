@@ -21,13 +21,19 @@ _MOST_CLASSES = 50
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
 @options.input_format
 @options.encoding
+@options.backend
 def evaluate(
-    model: str, data: str | None, json_wanted: bool, input_format: str | None, encoding: str | None
+    model: str,
+    data: str | None,
+    json_wanted: bool,
+    input_format: str | None,
+    encoding: str | None,
+    **backend: Any,
 ) -> None:
     """Score a file, beside the trivial baseline."""
     from lodtrain import inference
 
-    result = inference.load(model).evaluate(data, input_format=input_format, encoding=encoding)
+    result = inference.load(model, **backend).evaluate(data, input_format=input_format, encoding=encoding)
     print(as_json(result) if json_wanted else "\n\n".join(_sections(result)))
     if unscored := result.get("unscored"):
         raise UserError(f"the scores leave out {len(unscored):,} example(s), named above.")

@@ -6,6 +6,8 @@ from typing import Any
 
 import click
 
+from lodtrain.cli import options
+
 
 @click.command()
 @click.argument("model")
@@ -15,10 +17,13 @@ import click
 @click.option("--top-k", metavar="N", type=int, help="Draw from only the N likeliest tokens.")
 @click.option("--top-p", metavar="P", default=1.0, help="Draw from the likeliest that hold this probability.")
 @click.option("--seed", metavar="N", type=int, help="Makes the draws repeatable.")
-def generate(model: str, prompt: str, **sampling: Any) -> None:
+@options.backend
+def generate(
+    model: str, prompt: str, device: str, threads: int | None, precision: str, **sampling: Any
+) -> None:
     """Sample text from a language model."""
     from lodtrain import inference
 
     # Under a C locale, the bytes of an argument beyond ASCII arrive escaped.
     prompt = prompt.encode(errors="surrogateescape").decode(errors="replace")
-    print(inference.load(model).generate(prompt, **sampling))
+    print(inference.load(model, device, threads, precision).generate(prompt, **sampling))

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+
 import click
 
 input_format = click.option(
@@ -10,3 +12,19 @@ input_format = click.option(
 encoding = click.option(
     "--encoding", metavar="NAME", help="The file's encoding. Default: UTF-8 or UTF-16, else that of train."
 )
+
+_device = click.option("--device", metavar="NAME", default="auto", help="auto, cpu, cuda or cuda:N.")
+_threads = click.option(
+    "--threads", metavar="N", type=click.IntRange(min=1), help="Default: the usable cores."
+)
+_precision = click.option(
+    "--precision",
+    type=click.Choice(["float32", "bfloat16", "int8"]),
+    default="float32",
+    help="That of the matrix products. The lower ones are faster, and need the CPU.",
+)
+
+
+def backend(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds the arguments `device`, `threads` and `precision` of `inference.load`."""
+    return _device(_threads(_precision(command)))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import stat
 import sys
+from typing import Any
 
 import click
 
@@ -29,6 +30,7 @@ _MOST_WAITING = 512  # examples read ahead from a pipe
 )
 @options.input_format
 @options.encoding
+@options.backend
 def predict(
     model: str,
     file: str,
@@ -38,6 +40,7 @@ def predict(
     form: str,
     input_format: str | None,
     encoding: str | None,
+    **backend: Any,
 ) -> None:
     """Print an answer for each example of FILE, or of standard input, in order."""
     from lodtrain import inference
@@ -45,7 +48,7 @@ def predict(
 
     if file == "-" and not sys.stdin:
         raise UserError("standard input is closed. Name a file.")
-    predictor = inference.load(model).predictor(keep, top_k, layer)
+    predictor = inference.load(model, **backend).predictor(keep, top_k, layer)
     writer = inference.WRITERS[form](predictor)
     if file == "-" and sys.stdin.isatty():
         log.info("Reading examples from the keyboard. Ctrl-D ends.")

@@ -20,10 +20,18 @@ from lodtrain.model import Network, Scorer
 from lodtrain.model.heads.base import Record
 
 
-def load(path: str | Path, device: str = "auto", threads: int | None = None) -> Model:
-    """The model in a checkpoint file, or the best one of a run folder. No other file is read."""
+def load(
+    path: str | Path, device: str = "auto", threads: int | None = None, precision: str = "float32"
+) -> Model:
+    """The model in a checkpoint file, or the best one of a run folder. No other file is read.
+
+    Args:
+        precision: That of the matrix products: float32, or on the CPU bfloat16 or int8.
+    """
     stored = checkpoint.load(path)
-    return Model(rebuild(stored), stored.move_to_scope(), backends.select(device, threads))
+    return Model(
+        rebuild(stored), stored.move_to_scope(), backends.select(device, threads, precision=precision)
+    )
 
 
 @final

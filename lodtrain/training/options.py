@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from lodtrain.config import load
 from lodtrain.errors import UserError, raise_together
@@ -61,6 +61,10 @@ class TrainOptions(Options):
     initializer: Initializer | None = option("Replaces every layer's default.", default=None)
     init_from: Path | InitFrom | None = option("Start from a checkpoint's matching parameters.", default=None)
     freeze: str | list[str] | None = option("Patterns of parameters to keep as they start.", default=None)
+    precision: Literal["float32", "bfloat16", "auto"] = option(
+        "What a step's matrix products round their inputs to. auto: bfloat16 where the processor has it.",
+        default="float32",
+    )
     tf32: bool = option("On a GPU, round the inputs of cuBLAS's products to 10 bits.", default=False)
     checkpoint_every: Size | str = option(
         "Within an epoch, save `last` after so many steps, or a time such as 30s, 5m or 1h.", default="5m"

@@ -33,6 +33,7 @@ class Trainer:
 
     A `scope` holds parameters to go on from, in place of `init_from`, and `statistics` are theirs.
     `tokens` counts the rows of the first field that steps have taken.
+    Steps run on `step_backend`, at the config's precision. All else, such as scoring, is for `backend`.
     """
 
     def __init__(
@@ -54,19 +55,20 @@ class Trainer:
         freeze(self.network, options)
         self.dataset = self.network.prepare(splits.train, self.backend, self.scope, statistics)
         self.backend = self.backend.vetted(self._trial_step, conclusive=True)
-        self._objective = Objective(self.network, self.backend)
+        steps_on = self.step_backend = self.backend.at_precision(options.precision)
+        self._objective = Objective(self.network, steps_on)
         for parameter in self.network.parameters():
             self.scope.weight(parameter, self.backend)
         if scope is None and isinstance(options.init_from, InitFrom):
             start_from(options.init_from, self.network, self.scope)
         tables = _only_looked_up(self.network.program)
         self.updater = Updater(
-            options.optimizer, self._objective.parameters, tables, self.scope, self.backend, options.clip_norm
+            options.optimizer, self._objective.parameters, tables, self.scope, steps_on, options.clip_norm
         )
         self._compute: Objective | GradientAccumulator = self._objective
         if ranks.count > 1 or options.accumulate > 1:
             self._compute = GradientAccumulator(
-                self._objective, self.updater, self.backend, ranks, options.accumulate
+                self._objective, self.updater, steps_on, ranks, options.accumulate
             )
         self.progress = Progress()
         self.tokens = 0

@@ -100,3 +100,13 @@ def test_tf32_is_used_only_on_request(options, dtype, used, emulate):
     backend.product(x, x)
     backend.total(x)
     assert events["tf32"] == used
+
+
+def test_a_gpu_has_only_float32(emulate, caplog):
+    emulate()
+    caplog.set_level("INFO")
+    with pytest.raises(UserError, match="the precision bfloat16 needs the CPU"):
+        backends.select("cuda", precision="bfloat16")
+    assert backends.select("auto", precision="int8").device == "cpu"
+    assert backends.select("auto", precision="auto").device == "cuda:0"
+    assert caplog.messages == ["precision auto: float32, the only one on the device cuda:0"]

@@ -146,6 +146,7 @@ def test_split_seed_cuts_the_splits_and_seed_does_the_rest(config, tmp_path):
         ("train.schedule.type=cosine", True),
         ("train.clip_norm=9", True),
         ("train.accumulate=2", True),
+        ("train.precision=bfloat16", True),
         ("train.tf32=true", True),
         ("train.checkpoint_every=9", True),
         ("train.keep=9", True),

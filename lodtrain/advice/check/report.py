@@ -34,9 +34,10 @@ def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
         estimate = measure(trainer, [dataset for name, dataset in datasets.items() if name != "train"])
     except NotFinite as error:
         raise UserError(f"training would diverge at once: {error}. Lower train.optimizer.lr", path) from None
-    compiled = backend.machine.compiled if backend.machine else ()
+    machines = filter(None, (backend.machine, trainer.step_backend.machine))
+    compiled = {kernel for machine in machines for kernel in machine.compiled}
     return {
-        "backend": str(backend),
+        "backend": str(trainer.step_backend),
         "parameter_count": network.assembly.parameter_count(),
         "layers": describe_layers(network),
         "fusions": describe_fusions(network),

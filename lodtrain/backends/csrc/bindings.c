@@ -78,10 +78,13 @@ static Value *value_of(PyObject *object, int depth) {
 static void free_context(PyObject *capsule) { close_context(PyCapsule_GetPointer(capsule, "context")); }
 static void free_value(PyObject *capsule) { release_value(PyCapsule_GetPointer(capsule, "value")); }
 
-static PyObject *new_context(PyObject *module, PyObject *threads) {
-    Py_ssize_t count = PyLong_AsSsize_t(threads);
-    if (PyErr_Occurred()) return NULL;
-    Context *made = open_context(count);
+static PyObject *new_context(PyObject *module, PyObject *args) {
+    Py_ssize_t threads;
+    unsigned char format;
+    if (!PyArg_ParseTuple(args, "nb", &threads, &format)) return NULL;
+    if (format >= FORMAT_COUNT || !(usable_formats() >> format & 1))
+        return PyErr_Format(PyExc_ValueError, "this build or processor lacks the format %d", format);
+    Context *made = open_context(threads, format);
     return made ? PyCapsule_New(made, "context", free_context) : PyErr_NoMemory();
 }
 
@@ -135,7 +138,7 @@ static PyObject *cpu_supports(PyObject *module, PyObject *build) {
     bool supported = false;
 #ifdef __x86_64__
     if (PyUnicode_Check(build) && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        supported = !PyUnicode_CompareWithASCIIString(build, "avx2") || __builtin_cpu_supports("avx512f");
+        supported = !PyUnicode_CompareWithASCIIString(build, "avx2") || __builtin_cpu_supports("avx512bw");
 #endif
     return PyBool_FromLong(supported);
 }
@@ -143,7 +146,7 @@ static PyObject *cpu_supports(PyObject *module, PyObject *build) {
 #define FAST(function) (PyCFunction)(void (*)(void)) function, METH_FASTCALL
 
 static PyMethodDef functions[] = {
-    {"context", new_context, METH_O, "context(threads): threads and scratch memory for kernels."},
+    {"context", new_context, METH_VARARGS, "context(threads, format): threads and scratch memory for kernels."},
     {"call", FAST(call), "call(context, (a kernel's number, *arguments))"},
     {"keep", keep, METH_O, "keep(program): its C form, for `run`."},
     {"run", FAST(run), "run(context, program, inputs): see run_program in kernels/program.c."},
@@ -161,5 +164,6 @@ PyMODINIT_FUNC INIT_OF(MODULE)(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, NAME_OF(MODULE), NULL, -1, functions};
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddIntMacro(module, MAX_THREADS)) Py_CLEAR(module);
+    if (module && PyModule_AddIntConstant(module, "FORMATS", usable_formats())) Py_CLEAR(module);
     return module;
 }

@@ -37,6 +37,7 @@ _ADJUSTABLE = (
     "train.schedule",
     "train.clip_norm",
     "train.accumulate",
+    "train.precision",
     "train.tf32",
     "train.checkpoint_every",
     "train.keep",

@@ -8,6 +8,7 @@ typedef struct {
 
 typedef struct {
     Pool pool;
+    Format format; /* of its products */
     Memory *scratch;
     Index scratch_count, scratch_used;
     Failure failure; /* the call's first */
@@ -25,9 +26,9 @@ static _Thread_local Context *context;
 #define KEEPS_SCRATCH true
 #endif
 
-static Context *open_context(Index threads) {
+static Context *open_context(Index threads, Format format) {
     Context *made = aligned_alloc(_Alignof(Context), sizeof(Context));
-    if (made) *made = (Context){0}, open_pool(&made->pool, threads);
+    if (made) *made = (Context){.format = format}, open_pool(&made->pool, threads);
     return made;
 }
 

@@ -1,6 +1,7 @@
 /* The native kernels, as one translation unit.
  *
- * Each kernel has the name and arguments of its NumPy twin in ../../reference, and computes in float32.
+ * Each kernel has the name and arguments of its NumPy twin in ../../reference, and computes in float32, but
+ * for the two sides of a product (words.h).
  * Its file holds the loop, then the entry point that checks every argument. The order of every sum is
  * fixed, so no result depends on the thread count, or on which other rows are in the batch. */
 #include <float.h>
@@ -14,12 +15,15 @@
 #include <string.h>
 
 #include "vectors.h"
+#include "words.h"
 #include "threads.h"
 #include "context.h"
 #include "values.h"
 #include "arguments.h"
 #include "entries.h"
 
+#include "tiles.c"
+#include "packing.c"
 #include "matmul.c"
 #include "lattice.h"
 #include "walk.h"

@@ -1,5 +1,5 @@
 /* Vectors of LANES floats, in the compiler's own vector types, and the functions that kernels apply to them.
- * The only file that knows an instruction set. */
+ * Only this file and words.h know an instruction set. */
 #ifdef __x86_64__
 #include <immintrin.h>
 #endif

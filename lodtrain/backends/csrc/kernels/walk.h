@@ -19,6 +19,7 @@ typedef struct {
      * The first `own` of them are this member's to work on between the products. */
     Index step, count, own;
     int64_t *sequences, *rows;
+    float *workspace;
 } Walk;
 
 /* Loop over this member's part of the current step. */
@@ -55,11 +56,8 @@ static void step_product(const Walk *walk, Matrix left, Packed right, Matrix add
         first = last * walk->member / walk->members, last = last * (walk->member + 1) / walk->members;
         meet(walk->barrier, walk->members);
     }
-    /* Every other step takes the panels last to first, and so begins with those still in the cache. */
-    for (Index i = 0; i < last - first; i++) {
-        Index panel = walk->step % 2 ? last - 1 - i : first + i;
-        multiply_block(&product, 0, walk->count, panel, panel + 1, NULL);
-    }
+    product.backwards = walk->step % 2; /* so that it begins with the panels that are still in the cache */
+    multiply_block(&product, 0, walk->count, first, last, walk->workspace);
     if (walk->barrier) meet(walk->barrier, walk->members);
 }
 
@@ -79,6 +77,7 @@ static Walk walk_of(const WalkJob *job, int share) {
     walk.member = share % walk.members;
     walk.sequences += 2 * share * (walk.level.count + 8); /* a cache line apart from the next thread's */
     walk.rows = walk.sequences + walk.level.count;
+    walk.workspace += share * WORKSPACE;
     return walk;
 }
 
@@ -103,15 +102,17 @@ static WalkJob plan_walk(int directions, Level level, Index weights) {
     if (failed()) return (WalkJob){0};
     int threads = threads_for(MIN(MAX_THREADS, 2.0 * directions * level.total * weights / FLOPS_PER_THREAD));
     int teams = MIN(directions, threads), members = threads / teams;
-    bool share_columns = members > 1 && weights > CACHED_WEIGHTS;
+    bool share_columns = members > 1 && words_for(context->format, weights) > CACHED_WEIGHTS;
     if (!share_columns) members = (int)MAX(1, MIN(members, level.count));
 
     Slot *slots = scratch(level.count * sizeof(Slot));
     int64_t *lists = scratch(2 * threads * (level.count + 8) * sizeof(int64_t));
+    float *workspaces = workspaces_for(threads);
     if (failed()) return (WalkJob){0};
     for (Index i = 0; i < level.count; i++) slots[i] = (Slot){level.offsets[i + 1] - level.offsets[i], i};
     qsort(slots, level.count, sizeof(Slot), longest_first);
     Walk walk = {level, slots, level.count ? slots[0].length : 0, .members = members, .sequences = lists};
+    walk.workspace = workspaces;
     return (WalkJob){directions, teams * members, share_columns, walk};
 }
 

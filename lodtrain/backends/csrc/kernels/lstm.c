@@ -44,53 +44,56 @@ typedef struct {
     LstmDirection directions[MAX_DIRECTIONS];
 } Lstm;
 
-static void lstm_walk(const void *job, int direction, Walk *walk) {
-    const LstmCell cell = ((const Lstm *)job)->cell;
-    const LstmDirection it = ((const Lstm *)job)->directions[direction];
+/* Each loop is a short chain of dependent work, so that the processor overlaps many of its turns. */
+INLINE void lstm_steps(const LstmDirection it, const LstmCell cell, Walk *walk) {
     Index size = it.hidden.columns;
     for (Index step = 0; step < walk->steps; step++) {
         go_to_step(walk, step, it.reverse);
-        EACH_ROW (walk, row, sequence)
+        EACH_ROW (walk, row, sequence) {
+            float *fed = row_of(it.fed, row), *hidden = row_of(it.hidden, sequence);
             EACH_VECTOR (at, left, size)
-                store(row_of(it.fed, row) + at, left,
-                      load(row_of(it.hidden, sequence) + at, left) * mask_at(it.mask, sequence, at, left));
+                store(fed + at, left, load(hidden + at, left) * mask_at(it.mask, sequence, at, left));
+        }
         step_product(walk, by_row(walk, it.fed), it.weight, by_row(walk, it.gates), by_row(walk, it.gates));
         EACH_ROW (walk, row, sequence) {
-            float *gates = row_of(it.gates, row), *state = row_of(it.cell, sequence);
+            float *gates = row_of(it.gates, row), *state = row_of(it.cell, sequence),
+                  *kept = row_of(it.cell_before, row);
             EACH_VECTOR (at, left, size) {
                 Gates g = gates_at(cell, load_gates(gates + at, size, left));
                 Vec before = load(state + at, left);
                 store_gates(gates + at, size, left, g);
-                store(row_of(it.cell_before, row) + at, left, before);
+                store(kept + at, left, before);
                 store(state + at, left, before * g.f + g.i * g.j);
             }
-            /* A loop of its own: two short chains of dependent work overlap better than one long one. */
+        }
+        EACH_ROW (walk, row, sequence) {
+            float *state = row_of(it.cell, sequence), *shown = row_of(it.gates, row) + 3 * size;
+            float *hidden = row_of(it.hidden, sequence), *output = row_of(it.output, row);
             EACH_VECTOR (at, left, size) {
-                Vec hidden = activation_at(cell.activation, load(state + at, left)) *
-                             load(gates + 3 * size + at, left);
-                store(row_of(it.hidden, sequence) + at, left, hidden);
-                store(row_of(it.output, row) + at, left, hidden);
+                Vec next = activation_at(cell.activation, load(state + at, left)) * load(shown + at, left);
+                store(hidden + at, left, next), store(output + at, left, next);
             }
         }
     }
 }
 
-static void lstm_walk_back(const void *job, int direction, Walk *walk) {
-    const LstmCell cell = ((const Lstm *)job)->cell;
-    const LstmDirection it = ((const Lstm *)job)->directions[direction];
+INLINE void lstm_steps_back(const LstmDirection it, const LstmCell cell, Walk *walk) {
     Index size = it.hidden.columns;
     for (Index step = walk->steps; step--;) {
         go_to_step(walk, step, it.reverse);
-        EACH_ROW (walk, row, sequence)
+        EACH_ROW (walk, row, sequence) {
+            float *gates = row_of(it.gates, row), *state = row_of(it.cell, sequence),
+                  *kept = row_of(it.cell_before, row);
+            float *hidden = row_of(it.hidden, sequence), *output = row_of(it.output, row);
             EACH_VECTOR (at, left, size) {
-                float *gates = row_of(it.gates, row) + at, *state = row_of(it.cell, sequence) + at;
-                Vec d_hidden =
-                    load(row_of(it.hidden, sequence) + at, left) + load(row_of(it.output, row) + at, left);
-                Vec before = load(row_of(it.cell_before, row) + at, left), d_cell = load(state, left);
-                store_gates(gates, size, left,
-                            gates_backward(cell, load_gates(gates, size, left), before, d_hidden, &d_cell));
-                store(state, left, d_cell);
+                Vec d_hidden = load(hidden + at, left) + load(output + at, left),
+                    d_cell = load(state + at, left);
+                Gates g = load_gates(gates + at, size, left);
+                store_gates(gates + at, size, left,
+                            gates_backward(cell, g, load(kept + at, left), d_hidden, &d_cell));
+                store(state + at, left, d_cell);
             }
+        }
         step_product(walk, by_row(walk, it.gates), it.weight, (Matrix){0}, by_sequence(walk, it.hidden));
         if (it.mask.data)
             EACH_ROW (walk, row, sequence)
@@ -99,6 +102,21 @@ static void lstm_walk_back(const void *job, int direction, Walk *walk) {
                     store(d_hidden, left, load(d_hidden, left) * mask_at(it.mask, sequence, at, left));
                 }
     }
+}
+
+/* The usual activations get loops of their own, which ask no questions. */
+static void lstm_walk(const void *job, int direction, Walk *walk) {
+    const Lstm *it = job;
+    if (it->cell.gate != SIGMOID || it->cell.activation != TANH)
+        lstm_steps(it->directions[direction], it->cell, walk);
+    else lstm_steps(it->directions[direction], (LstmCell){SIGMOID, TANH, it->cell.forget_bias}, walk);
+}
+
+static void lstm_walk_back(const void *job, int direction, Walk *walk) {
+    const Lstm *it = job;
+    if (it->cell.gate != SIGMOID || it->cell.activation != TANH)
+        lstm_steps_back(it->directions[direction], it->cell, walk);
+    else lstm_steps_back(it->directions[direction], (LstmCell){SIGMOID, TANH}, walk);
 }
 
 static void run_lstm(const Argument *args, float forget_bias, bool forward) {

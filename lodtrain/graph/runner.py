@@ -17,7 +17,7 @@ from lodtrain.graph.scope import Scope
 from lodtrain.lod import Array, LoDTensor
 
 # Takes the gradients in the caller's place. It is compiled with the plan, under the rules of `Op.lowers`.
-Finish: TypeAlias = Callable[[Backend, Values, Gradients], None]
+Finish: TypeAlias = Callable[[Context, Values, Gradients], None]
 
 
 @final
@@ -53,11 +53,7 @@ class Runner:
     ) -> tuple[Values, Gradients]:
         """The fetched values and the wanted gradients, in the backend's memory. The feed is on the host."""
         with scope.lock:
-            if not (self._bound and self._bound[0] is scope and self._bound[1] == scope.version):
-                self._bind(scope)
-            context = Context(
-                self.backend, training, self._seed, step, False, bool(self._targets), scope.version
-            )
+            context = self._context(scope, training, step)
             fed = [feed[variable.name] for variable in self.inputs]
             if self._is_whole:
                 code, known, result = self._function(finish).prepare(context, fed)
@@ -66,6 +62,30 @@ class Runner:
             uploaded = (Uploaded(self.backend, value.rows, value.levels) for value in fed)
             values = self._weights | dict(zip(self.inputs, uploaded, strict=True))
             return self._run(self._mixed, finish, context, values)
+
+    def prepare(
+        self, feed: Mapping[str, LoDTensor], scope: Scope, step: int, finish: Finish | None
+    ) -> Callable[[], tuple[Values, Gradients]]:
+        """A training run to make later, on the parameters as they are then. Python may do its part now."""
+        if not self._is_whole:
+            return partial(self, feed, scope, True, step, finish)
+        with scope.lock:
+            context = self._context(scope, True, step)
+            code, known, result = self._function(finish).prepare(
+                context, [feed[fed.name] for fed in self.inputs]
+            )
+
+        def run() -> tuple[Values, Gradients]:
+            with scope.lock:
+                code.run(known, scope.version)
+            return result  # type: ignore[no-any-return]
+
+        return run
+
+    def _context(self, scope: Scope, training: bool, step: int) -> Context:
+        if not (self._bound and self._bound[0] is scope and self._bound[1] == scope.version):
+            self._bind(scope)
+        return Context(self.backend, training, self._seed, step, False, bool(self._targets), scope.version)
 
     def _bind(self, scope: Scope) -> None:
         self._weights = {parameter: scope.weight(parameter, self.backend) for parameter in self._parameters}
@@ -91,7 +111,7 @@ class Runner:
             plan.backward(context, trail, self._seeds(context.backend, values)) if self._targets else {}
         )
         if finish:
-            finish(context.backend, values, gradients)
+            finish(context, values, gradients)
         return {fetch: values[fetch] for fetch in self._fetches}, {} if finish else gradients
 
     def _seeds(self, backend: Backend, values: Values) -> Gradients:

@@ -10,7 +10,7 @@ import numpy as np
 from lodtrain import layers
 from lodtrain.backends import Backend
 from lodtrain.data import Batch
-from lodtrain.graph import Runner, Scope, Spec, gradients, program_guard
+from lodtrain.graph import Context, Runner, Scope, Spec, gradients, program_guard
 from lodtrain.graph.plan import Gradients, Values
 from lodtrain.graph.runner import Finish
 from lodtrain.lod import Array, tensor
@@ -18,7 +18,7 @@ from lodtrain.model.build.assembly import State
 from lodtrain.model.forward import carried_state, length_error
 from lodtrain.model.network import Network
 
-Update: TypeAlias = Callable[[Backend, Gradients, Array], None]  # of the gradients and the heads' loss sums
+Update: TypeAlias = Callable[[Context, Gradients, Array], None]  # of the gradients and the heads' loss sums
 
 
 class StepResult(NamedTuple):
@@ -61,23 +61,39 @@ class Objective:
         step: int,
         state: State | None = None,
         counts: Sequence[int] | None = None,
-        update: Update | None = None,
     ) -> StepResult:
-        """`step` keys the dropout. `counts` replace the batch's own, if it is a part of a larger one.
+        """`step` keys the dropout. `counts` replace the batch's own, if it is a part of a larger one."""
+        return self.prepare(batch, scope, step, state, None, counts)()
 
-        An `update` takes the gradients, within the same run, and none are returned.
-        """
+    def prepare(
+        self,
+        batch: Batch,
+        scope: Scope,
+        step: int,
+        state: State | None,
+        update: Update | None,
+        counts: Sequence[int] | None = None,
+    ) -> Callable[[], StepResult]:
+        """A step to make later. An `update` takes the gradients in the same run, and none are returned."""
         feed = self._assembly.feed(batch, state)
         own = [head.count(feed) for head in self._heads]
         for name, head, count in zip(self._factors, self._heads, counts or own, strict=True):
             feed[name] = tensor(np.array([head.options.weight / max(count, 1)], np.float32))
         try:
-            values, found = self._runner(feed, scope, True, step, update and self._finish(update))
+            prepared = self._runner.prepare(feed, scope, step, update and self._finish(update))
         except ValueError as error:
             raise length_error(error) from error
-        return StepResult(
-            self._losses(self._backend, values), own, found, carried_state(self._assembly, values)
-        )
+
+        def run() -> StepResult:
+            try:
+                values, found = prepared()
+            except ValueError as error:
+                raise length_error(error) from error
+            return StepResult(
+                self._losses(self._backend, values), own, found, carried_state(self._assembly, values)
+            )
+
+        return run
 
     def _losses(self, backend: Backend, values: Values) -> Array:
         sums = [values[total].rows for total in self._sums]
@@ -86,7 +102,8 @@ class Objective:
     def _finish(self, update: Update) -> Finish:
         """The same object each time, since a runner compiles once for each."""
         return self._finishes.setdefault(
-            update, lambda backend, values, found: update(backend, found, self._losses(backend, values))
+            update,
+            lambda context, values, found: update(context, found, self._losses(context.backend, values)),
         )
 
     def counts(self, batch: Batch) -> list[int]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Callable, Mapping
 from typing import Any, final
 
 import numpy as np
@@ -14,6 +15,7 @@ from lodtrain.data import Lanes, Splits, plan_batches
 from lodtrain.graph import Program, Scope, Variable, dense
 from lodtrain.lod import Array, Indices
 from lodtrain.model import Network, Objective, State
+from lodtrain.model.objective import StepResult
 from lodtrain.ops.embedding import Embedding
 from lodtrain.training.distributed.accumulate import GradientAccumulator
 from lodtrain.training.distributed.ranks import ALONE, Ranks
@@ -25,6 +27,7 @@ from lodtrain.training.warm_start import freeze, start_from
 
 _CARRIED = "@carried/"
 _TRIAL_EXAMPLES, _TRIAL_BPTT = 4, 8
+_STEPS_AHEAD, _BYTES_AHEAD = 16, 2**20
 
 
 @final
@@ -63,7 +66,13 @@ class Trainer:
             start_from(options.init_from, self.network, self.scope)
         tables = _only_looked_up(self.network.program)
         self.updater = Updater(
-            options.optimizer, self._objective.parameters, tables, self.scope, steps_on, options.clip_norm
+            options.optimizer,
+            self._objective.parameters,
+            tables,
+            self.scope,
+            steps_on,
+            self._rate_at,
+            options.clip_norm,
         )
         self._compute: Objective | GradientAccumulator = self._objective
         if ranks.count > 1 or options.accumulate > 1:
@@ -77,6 +86,7 @@ class Trainer:
         self._state: State = {}
         self._unread: list[tuple[Array, list[int]]] = []  # each step's loss sums and counts, until `settle`
         self._most_unread = self.backend.queue_depth if ranks.count == 1 else 1  # ranks must stop together
+        self._ready: deque[tuple[float, int, Callable[[], StepResult]]] = deque()  # with their rates and rows
         self._loss = math.nan
         self._begin_epoch(1)
 
@@ -103,14 +113,15 @@ class Trainer:
         raises. After NotFinite, no step changes a parameter.
         """
         self.open_epoch()
-        progress, plan = self.progress, self._plan
-        batch = plan[progress.batch] if isinstance(plan, Lanes) else self.dataset.take(plan[progress.batch])
-        self.rate = self._scheduled_rate()
-        with self.updater.stepping(self.rate, progress.step + 1):
-            step = self._compute(batch, self.scope, progress.step, self._state, update=self.updater.apply)
+        progress = self.progress
+        if not self._ready:
+            self._prepare_steps()
+        self.rate, rows, run = self._ready.popleft()
+        step = run()
+        self.scope.changed()
         self._unread.append((step.sums, step.counts))
         self._state = step.state
-        self.tokens += len(batch.feed[self._first_field].rows)
+        self.tokens += rows
         progress.step += 1
         progress.batch += 1
         if progress.step == 1 or len(self._unread) == self._most_unread:
@@ -129,6 +140,7 @@ class Trainer:
                 undone = progress.step - number + 1
                 progress.step -= undone
                 progress.batch -= undone
+                self._ready.clear()
                 self._check_losses(sums)
                 raise NotFinite(f"{fault.culprit} is not finite")
             self._count(sums, counts, number)
@@ -140,7 +152,7 @@ class Trainer:
             return
         sizes = sum(self.dataset.lengths(name) for name in self.dataset.fields)
         largest = max(self._plan, key=lambda examples: int(np.take(sizes, examples).sum()))
-        self._compute(self.dataset.take(largest), self.scope, self.progress.step, {})
+        self._compute.prepare(self.dataset.take(largest), self.scope, self.progress.step, {}, None)()
 
     def parameters(self) -> dict[str, Array]:
         """The parameters on the host. They may be views, which the next step changes."""
@@ -154,6 +166,7 @@ class Trainer:
     def restore(self, progress: Progress, tensors: Mapping[str, Array]) -> None:
         """Go on from where `resume_tensors` were taken, or raise ValueError if they do not fit."""
         self.progress = progress
+        self._ready.clear()
         self._plan = self._plan_epoch()
         slots, carried = self.updater.slots(), self.network.assembly.carried
         shapes: dict[str, tuple[object, ...]] = {name: slot.shape for name, slot in slots.items()}
@@ -162,10 +175,25 @@ class Trainer:
             raise ValueError(f"{wrong[0]!r} is missing, or has another shape")
         if self.steps_left_in_epoch < 0 or len(progress.loss_sums) != len(self.network.heads):
             raise ValueError("its place in the epoch does not fit the data")
-        self.rate = self._scheduled_rate(steps_back=min(progress.batch, 1))
+        self.rate = self._rate_at(progress.step - min(progress.batch, 1))
         for name, slot in slots.items():
             slot[...] = self.backend.to_device(tensors[name])
         self._state = {state.name: tensors[_CARRIED + state.name].astype(np.float32) for state in carried}
+
+    def _prepare_steps(self) -> None:
+        """Several at once: a step drives Python out of the caches, and it then runs five times slower."""
+        progress, plan = self.progress, self._plan
+        # A batch of lanes needs the state that the one before it leaves.
+        count = 1 if isinstance(plan, Lanes) else min(_STEPS_AHEAD, self.steps_left_in_epoch)
+        prepared = 0
+        for place in range(progress.batch, progress.batch + count):
+            batch = plan[place] if isinstance(plan, Lanes) else self.dataset.take(plan[place])
+            step = progress.step + place - progress.batch
+            run = self._compute.prepare(batch, self.scope, step, self._state, self.updater.apply)
+            self._ready.append((self._rate_at(step), len(batch.feed[self._first_field].rows), run))
+            prepared += sum(values.rows.nbytes for values in batch.feed.values())
+            if prepared > _BYTES_AHEAD:
+                break
 
     def _check_losses(self, sums: list[float]) -> None:
         for head, total in zip(self.network.heads, sums, strict=True):
@@ -211,11 +239,11 @@ class Trainer:
             shuffle=(self.config.seed, self.progress.epoch),
         )
 
-    def _scheduled_rate(self, steps_back: int = 0) -> float:
-        """The learning rate of the next step, or of an earlier one in this epoch."""
+    def _rate_at(self, step: int) -> float:
+        """The learning rate of a step of this epoch."""
         progress, options, steps = self.progress, self.config.train, len(self._plan)
-        start = progress.epoch - 1 + (progress.batch - steps_back) / steps
-        by_steps = start + ((options.max_steps or math.inf) - progress.step + steps_back) / steps
+        start = progress.epoch - 1 + (progress.batch + step - progress.step) / steps
+        by_steps = start + ((options.max_steps or math.inf) - step) / steps
         moment = Moment(start, start + 1 / steps, min(options.epochs or math.inf, by_steps), progress.cuts)
         return options.optimizer.lr * options.schedule.at(moment)
 

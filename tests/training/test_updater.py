@@ -4,7 +4,7 @@ import pytest
 import lodtrain as lt
 from lodtrain import backends
 from lodtrain.data import load_splits
-from lodtrain.graph import Products, SparseRows, Spec, dense
+from lodtrain.graph import Context, Products, SparseRows, Spec, dense
 from lodtrain.graph.program import Learning
 from lodtrain.training import Trainer, load_config
 from lodtrain.training.optim.optimizers import Adam, AdamW, Momentum, Sgd
@@ -27,23 +27,22 @@ train: {epochs: 2, clip_norm: 1, optimizer: {type: sgd, lr: 0.1}}
 """
 
 
-def build(optimizer, clip_norm=None):
+def build(optimizer, clip_norm=None, rate=0.1):
     program, scope, backend = lt.Program(), lt.Scope(), backends.select("cpu")
     for name, (shape, factor, decay) in PARAMETERS.items():
         learning = Learning(lambda generator, shape: generator.normal(size=shape), factor, decay)
         program.add_parameter(name, Spec(shape, "float32", 0), learning, True)
     tables = [program.variables["table"]]
     return (
-        Updater(optimizer, program.parameters(), tables, scope, backend, clip_norm),
+        Updater(optimizer, program.parameters(), tables, scope, backend, lambda step: rate, clip_norm),
         program,
         scope,
         backend,
     )
 
 
-def update(updater, gradients, rate, count):
-    with updater.stepping(rate, count):
-        updater.apply(updater._backend, gradients, LOSSES)
+def update(updater, gradients, count):
+    updater.apply(Context(updater._backend, step=count - 1), gradients, LOSSES)
 
 
 def regression(folder, x):
@@ -83,7 +82,7 @@ def gradients_at(step, program):
 )
 def test_each_optimizer_equals_pytorch(optimizer, peer, arguments, clip_norm):
     torch = pytest.importorskip("torch")
-    updater, program, scope, backend = build(optimizer, clip_norm)
+    updater, program, scope, backend = build(optimizer, clip_norm, optimizer.lr)
     twins = {name: torch.tensor(scope[name], requires_grad=True) for name in PARAMETERS}
     groups = [
         {"params": [twins[name]], "lr": optimizer.lr * factor}
@@ -98,7 +97,7 @@ def test_each_optimizer_equals_pytorch(optimizer, peer, arguments, clip_norm):
             twin.grad = torch.tensor(dense(backend, gradient))
         norm = torch.nn.utils.clip_grad_norm_(twins.values(), clip_norm or np.inf)
         theirs.step()
-        update(updater, gradients, optimizer.lr, step)
+        update(updater, gradients, step)
         assert updater.norm[0] == pytest.approx(float(norm), rel=1e-5)
         for name, twin in twins.items():
             np.testing.assert_allclose(scope[name], twin.detach(), atol=3e-6, err_msg=name)
@@ -109,7 +108,7 @@ def test_views_are_aligned_and_equal_rates_share_a_segment():
     assert {it.ctypes.data % 64 for it in (*scope.values(), *updater.slots().values())} == {0}
     segments = []
     backend.clip_and_update = lambda values, gradient, slots, given, *_: segments.extend(given)
-    update(updater, gradients_at(1, program), 0.1, 1)
+    update(updater, gradients_at(1, program), 1)
     assert [segment.stop - segment.start for segment in segments if segment.rows is None] == [16, 32, 48 + 16]
     assert [segment.rows.shape[1] for segment in segments[3:]] == [5]
 
@@ -122,8 +121,8 @@ def test_a_gradient_that_is_not_finite_changes_nothing(name, value):
     gradients = gradients_at(1, program)
     gradient = gradients[program.variables[name]]
     getattr(gradient, "rows", gradient)[1] = value
-    update(updater, gradients, 0.1, 1)
-    update(updater, gradients_at(2, program), 0.1, 2)
+    update(updater, gradients, 1)
+    update(updater, gradients_at(2, program), 2)
     assert updater.fault() == (1, f"the gradient of '{name}'")
     np.testing.assert_equal(dict(scope) | updater.slots(), before)
 
@@ -134,7 +133,7 @@ def test_a_finite_gradient_whose_square_overflows_is_clipped(name, size, kernels
     updater, program, scope, _ = build(Sgd(), clip_norm=1.0)
     before, gradient = scope[name].copy(), np.zeros_like(scope[name])
     gradient.flat[[1, 7]] = 0.6 * size, -0.8 * size
-    update(updater, {program.variables[name]: gradient}, 0.1, 1)
+    update(updater, {program.variables[name]: gradient}, 1)
     assert updater.fault() is None
     assert updater.norm[0] == pytest.approx(size)
     np.testing.assert_allclose(before - scope[name], 0.1 * PARAMETERS[name][1] * gradient / size, atol=1e-6)

@@ -6,6 +6,7 @@ Each micro-batch's loss is divided by the whole batch's counts, so their gradien
 from __future__ import annotations
 
 import heapq
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import NamedTuple, final
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from lodtrain.backends import Backend
 from lodtrain.data import Batch
-from lodtrain.graph import Gradient, Scope, SparseRows, Variable, dense
+from lodtrain.graph import Context, Gradient, Scope, SparseRows, Variable, dense
 from lodtrain.graph.gradient import add
 from lodtrain.lod import Array, Indices, Levels, flatten, take_levels, tensor
 from lodtrain.model import Objective, State
@@ -47,9 +48,12 @@ class GradientAccumulator:
         self._buffer, self._views = updater.dense_gradients()
         self._tables = [table for table in objective.parameters if table not in self._views]
 
-    def __call__(
-        self, batch: Batch, scope: Scope, step: int, state: State, update: Update | None = None
-    ) -> StepResult:
+    def prepare(
+        self, batch: Batch, scope: Scope, step: int, state: State, update: Update | None
+    ) -> Callable[[], StepResult]:
+        return partial(self._step, batch, scope, step, state, update)
+
+    def _step(self, batch: Batch, scope: Scope, step: int, state: State, update: Update | None) -> StepResult:
         backend, ranks = self._backend, self._ranks
         counts = self._objective.counts(batch)
         own = self._compute(batch, scope, step, state, counts)
@@ -70,7 +74,7 @@ class GradientAccumulator:
         carried = {name: np.concatenate([part[name] for part in states])[order] for name in states[0]}
         result = StepResult(backend.to_device(sums), counts, gradients, carried)
         if update:
-            update(backend, gradients, result.sums)
+            update(Context(backend, step=step), gradients, result.sums)
         return result
 
     def _compute(self, batch: Batch, scope: Scope, step: int, state: State, counts: list[int]) -> _Report:

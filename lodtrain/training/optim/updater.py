@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import operator
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import groupby
 from typing import NamedTuple, final
 
 import numpy as np
 
 from lodtrain.backends import Backend, Segment, Update
-from lodtrain.graph import Gradient, Scope, SparseRows, Variable, dense
+from lodtrain.graph import Context, Gradient, Scope, SparseRows, Variable, dense
 from lodtrain.lod import Array
 from lodtrain.training.optim.optimizers import Optimizer
 
@@ -36,6 +36,7 @@ class Updater:
 
     The gradients of `tables` stay outside the gradient buffer, as rows and their ids, if the backend takes
     them so. `norm` holds the latest gradient's norm before clipping, in the backend's memory.
+    `rate_at` gives the learning rate of a step, counted from 0.
     """
 
     def __init__(
@@ -45,13 +46,14 @@ class Updater:
         tables: Collection[Variable],
         scope: Scope,
         backend: Backend,
+        rate_at: Callable[[int], float],
         clip_norm: float | None = None,
     ) -> None:
         self._optimizer = optimizer
         self._scope = scope
         self._backend = backend
         self._clip_norm = clip_norm
-        self._rate, self._count = 0.0, 0  # of the update in progress
+        self._rate_at = rate_at
         self._fault = backend.zeros((2,), np.int64)
         self.norm = backend.zeros((1,), np.float64)
         # Sorting lets parameters of equal rates share a segment. Tables come last, for `dense_gradients`.
@@ -74,18 +76,13 @@ class Updater:
             spans = [self._spans[parameter] for parameter in group]
             self._groups.append((rates, slice(spans[0].start, spans[-1].stop)))
 
-    @contextmanager
-    def stepping(self, rate: float, count: int) -> Iterator[None]:
-        """Call `apply` inside, to make or queue the `count`th update, from 1."""
-        self._rate, self._count = rate, count
-        yield
-        self._scope.changed()
+    def apply(self, context: Context, gradients: Mapping[Variable, Gradient], losses: Array) -> None:
+        """Make or queue the update of `context.step`. A gradient that is absent is zero.
 
-    def apply(self, backend: Backend, gradients: Mapping[Variable, Gradient], losses: Array) -> None:
-        """A gradient that is absent is zero. This can be compiled along with the plan that gives them.
-
+        It can be compiled with the plan of the gradients, so the caller must call `Scope.changed`.
         A loss or gradient that is not finite blocks this update and all later ones, and `fault` tells of it.
         """
+        backend, step = context.backend, context.step
         gradient = backend.resident(self._gradient)
         for parameter, view in self._gradient_views.items():
             if parameter in gradients:
@@ -93,24 +90,24 @@ class Updater:
             else:
                 backend.resident(view).fill(0)
         segments = [
-            Segment(span.start, span.stop, backend.tabulate(self._update, *rates))
+            Segment(span.start, span.stop, backend.tabulate(self._update, step, *rates))
             for rates, span in self._groups
         ]
         for table in self._sparse:
-            span, update = self._entries(table), backend.tabulate(self._update, *self._rates(table))
+            span, update = self._entries(table), backend.tabulate(self._update, step, *self._rates(table))
             segments.append(
                 Segment(span.start, span.stop, update, *_rows(backend, table, gradients.get(table)))
             )
         values, fault, norm, *slots = map(
             backend.resident, (self._values, self._fault, self.norm, *self._slots.values())
         )
-        count = backend.tabulate(lambda: self._count)
+        count = backend.tabulate(operator.add, step, 1)
         backend.clip_and_update(
             values, gradient, slots, segments, self._clip_norm, losses, count, fault, norm
         )
 
-    def _update(self, factor: float, decay: float) -> Update:
-        return self._optimizer.update(self._rate * factor, decay, self._count)
+    def _update(self, step: int, factor: float, decay: float) -> Update:
+        return self._optimizer.update(self._rate_at(step) * factor, decay, step + 1)
 
     def fault(self) -> Fault | None:
         """Wait for the updates that are queued, and tell of one that was blocked."""

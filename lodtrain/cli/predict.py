@@ -21,6 +21,7 @@ _MOST_WAITING = 512  # examples read ahead from a pipe
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column into each answer. Repeatable.")
 @click.option("--top-k", metavar="N", type=click.IntRange(min=1), help="Add the N likeliest answers.")
 @click.option("--layer", metavar="NAME", help="Print this layer's vectors in place of predictions.")
+@click.option("--spans", is_flag=True, help="A tagger reads raw text, and answers in spans of characters.")
 @click.option(
     "--format",
     "form",
@@ -37,6 +38,7 @@ def predict(
     keep: tuple[str, ...],
     top_k: int | None,
     layer: str | None,
+    spans: bool,
     form: str,
     input_format: str | None,
     encoding: str | None,
@@ -48,7 +50,7 @@ def predict(
 
     if file == "-" and not sys.stdin:
         raise UserError("standard input is closed. Name a file.")
-    predictor = inference.load(model, **backend).predictor(keep, top_k, layer)
+    predictor = inference.load(model, **backend).predictor(keep, top_k, layer, spans)
     writer = inference.WRITERS[form](predictor)
     if file == "-" and sys.stdin.isatty():
         log.info("Reading examples from the keyboard. Ctrl-D ends.")

@@ -13,7 +13,8 @@ class Batch(NamedTuple):
     """`feed` holds each field by name, and `examples` the indices in the dataset, which key dropout.
 
     `unseen[field]` names the ids past a field's classes (see `Field.names`). A multi-hot row has no room
-    for those, so `missed[field]` counts them for each example of a `labels` field.
+    for those, so `missed[field]` counts them for each example of a `labels` field. For a `spans` field,
+    it has an entry for each token, which `Field.untagged_spans` reads.
     """
 
     feed: dict[str, LoDTensor]

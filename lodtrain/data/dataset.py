@@ -108,7 +108,7 @@ class Dataset:
 
     def __getitem__(self, name: str) -> LoDTensor:
         """A field over the whole split. Ids may be int32. With windows this copies every one of them."""
-        if self._windows is None and not self.fields[name].is_multi_hot:
+        if self._windows is None and not self.fields[name].is_packed:
             return self._tensors[name]
         alone = Dataset({name: self.fields[name]}, {name: self._tensors[name]}, {}, self._windows)
         return alone.take(np.arange(len(self))).feed[name]

@@ -89,6 +89,7 @@ class Layout(NamedTuple):
     first_line: int
     tokens: list[int]  # the lines that hold a token to tag
     conllu: bool
+    text: str | None = None  # the sentence, if the file had it on one line
 
 
 @final

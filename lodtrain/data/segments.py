@@ -5,13 +5,20 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from lodtrain.data.cells import as_text, written_symbols
+from lodtrain.data.example import Column, Example
 
 if TYPE_CHECKING:
     from regex import Pattern
 
 Unit: TypeAlias = Literal["lines", "words", "text", "chars"]
 Offsets: TypeAlias = list[tuple[int, int]]
+
+LISTABLE = ("lines", "words")  # running text stays text, even if it looks like a written list
 
 # Chinese, Japanese, Thai and its neighbours put no space between words, so their letters form none.
 _LETTER = r"[[\p{L}\p{N}_]--[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Line_Break=Complex_Context}]]"
@@ -49,6 +56,27 @@ class Segments(NamedTuple):
     @property
     def tokens(self) -> list[str]:
         return [self.text[start:end] for start, end in self.offsets]
+
+
+class Segmenter(NamedTuple):
+    """How a field finds the outermost tokens of its column. `clean` is what it then does to them."""
+
+    column: Column
+    unit: Unit
+    clean: Callable[[str], str] = str
+
+    def __call__(self, example: Example) -> Segments:
+        cell = example[self.column]
+        if self.unit in LISTABLE and isinstance(cell, str) and example.reading.written_lists:
+            cell = written_symbols(cell)
+        if not isinstance(cell, list | tuple | np.ndarray):
+            return segment(as_text(cell), self.unit, self.clean)
+        joined = Segments.joined(list(map(_spelt, cell)))
+        return segment(joined.text, self.unit, self.clean) if self.unit == "chars" else joined
+
+
+def _spelt(cell: Any) -> str:
+    return " ".join(map(_spelt, cell)) if isinstance(cell, list | tuple | np.ndarray) else as_text(cell)
 
 
 @cache

@@ -30,8 +30,8 @@ def _conll(predictor: Predictor) -> Writer:
     fields = {
         name: head.field for name, head in predictor.answers.heads.items() if head.field.options.tags_steps
     }
-    if not fields or predictor.keep or predictor.top_k:
-        raise UserError("the conll format holds a tagger's tags, and no kept column, top-k or layer")
+    if not fields or predictor.keep or predictor.top_k or predictor.answers.in_spans:
+        raise UserError("the conll format holds a tagger's tags, and no spans, kept column, top-k or layer")
     columns = {name: field.options.columns(field.name)[0] for name, field in fields.items()}
     return lambda examples, records: "".join(
         with_tags(example, {column: record[name]["tags"] for name, column in columns.items()})

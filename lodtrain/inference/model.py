@@ -51,6 +51,7 @@ class Model:
         keep: Sequence[str | int] = (),
         top_k: int | None = None,
         layer: str | None = None,
+        spans: bool = False,
         input_format: str | None = None,
         encoding: str | None = None,
     ) -> list[Record]:
@@ -61,6 +62,7 @@ class Model:
             keep: Columns to copy into each record.
             top_k: Add the likeliest answers, with their probabilities.
             layer: Give this layer's vectors in place of the predictions.
+            spans: A tagger cuts the punctuation of raw texts off, and answers in spans of characters.
             input_format: The file's format, as `data.format` names them. Default: by its name and content.
             encoding: The file's encoding. Default: UTF-8 or UTF-16, and else that of train.
         """
@@ -71,18 +73,22 @@ class Model:
                 'predict takes a table as a list of rows: frame.to_dict("records") from pandas, or '
                 "frame.to_dicts() from Polars"
             )
-        predictor = self.predictor(keep, top_k, layer)
+        predictor = self.predictor(keep, top_k, layer, spans)
         inputs = predictor.inputs
         form = _file_form(input_format, encoding, isinstance(examples, Path))
         read = inputs.read(examples, form) if isinstance(examples, Path) else inputs.from_records(examples)
         return [record for batch in predictor.batches(read) for record in predictor(batch)]
 
     def predictor(
-        self, keep: Sequence[str | int] = (), top_k: int | None = None, layer: str | None = None
+        self,
+        keep: Sequence[str | int] = (),
+        top_k: int | None = None,
+        layer: str | None = None,
+        spans: bool = False,
     ) -> Predictor:
         """`predict` in parts, for input that is too large to hold or still arriving."""
         keep = (keep,) if isinstance(keep, str) else tuple(keep)
-        key = (keep, top_k, layer)
+        key = (keep, top_k, layer, spans)
         if key not in self._predictors:
             self._predictors[key] = Predictor(self._network, self._scope, self._backend, *key)
         return self._predictors[key]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, final
 
@@ -13,6 +13,7 @@ from lodtrain.data import Batch, Dataset, Example, Inputs
 from lodtrain.data.batch import by_example
 from lodtrain.errors import UserError, Where, log
 from lodtrain.graph import Scope
+from lodtrain.inference.spans import SpanLocator, heads_in_spans, prepared
 from lodtrain.lod import Indices, take
 from lodtrain.model import Network
 from lodtrain.model.batching import TOO_LARGE, batch_rows, plan_within, within_memory
@@ -29,9 +30,19 @@ class Unanswered(dict[str, Any]):
 
 @final
 class Answers:
-    """What is asked of a model: every head's prediction, or one layer's vectors."""
+    """What is asked of a model: every head's prediction, or one layer's vectors.
 
-    def __init__(self, network: Network, backend: Backend, top_k: int | None, layer: str | None) -> None:
+    The heads that `in_spans` names give spans of tokens.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        backend: Backend,
+        top_k: int | None,
+        layer: str | None,
+        in_spans: Collection[str] = (),
+    ) -> None:
         if top_k is not None and (top_k < 1 or layer is not None):
             raise UserError("top_k must be at least 1, and a layer's vectors have none")
         self.heads = network.heads if layer is None else {}
@@ -42,6 +53,7 @@ class Answers:
                 raise first.options.error(first.no_top_k)
             log.warning("top_k adds nothing, since each head gives just one answer.")
         self._top_k = top_k
+        self.in_spans = in_spans
         fetches = [
             *self.layers.values(),
             *(output for head in self.heads.values() for output in head.outputs),
@@ -49,7 +61,10 @@ class Answers:
         self.forward = Forward(network.assembly, backend, fetches)
 
     def records(self, run: Run) -> list[Record]:
-        columns = {name: head.records(run, self._top_k) for name, head in self.heads.items()}
+        columns = {
+            name: head.span_records(run) if name in self.in_spans else head.records(run, self._top_k)
+            for name, head in self.heads.items()
+        }
         for name, variable in self.layers.items():
             vectors = run.host(variable)
             columns[name] = by_example(vectors.rows.tolist(), vectors)
@@ -68,13 +83,16 @@ class Predictor:
         keep: Sequence[str | int],
         top_k: int | None,
         layer: str | None,
+        spans: bool = False,
     ) -> None:
-        self.answers = Answers(network, backend, top_k, layer)
+        in_spans = heads_in_spans(network, top_k, layer, spans)
+        self.answers = Answers(network, backend, top_k, layer, in_spans)
         self.keep = keep
         self.top_k = top_k
         self._fields = {name: network.fields[name] for name in self.answers.forward.fields}
         targets = [field for name, field in network.fields.items() if name not in self._fields]
         self.inputs = Inputs(network.config.data, self._fields, keep, targets)
+        self._locators = [SpanLocator(network.heads[name], self._fields) for name in in_spans]
         self._scope = scope
         self._rows = batch_rows(network)
 
@@ -85,9 +103,21 @@ class Predictor:
 
     def __call__(self, examples: Sequence[Example]) -> list[Record]:
         """Each record holds the example's group key and kept columns, then the answers."""
+        if not self._locators:
+            return self._records(examples, examples)
+        read = [prepared(self._locators, example) for example in examples]
+        records = self._records(examples, [example for example, _ in read])
+        for record, (_, texts) in zip(records, read, strict=True):
+            for locator, segments in zip(self._locators, texts, strict=True):
+                if not isinstance(record, Unanswered):
+                    locator.locate(record, segments)
+        return records
+
+    def _records(self, examples: Sequence[Example], read: Sequence[Example]) -> list[Record]:
+        """`read` are the examples as the model reads them."""
         records: list[Record] = []
         for chosen, whole in within_memory(
-            lambda chosen: self.inputs.encode([examples[place] for place in chosen.tolist()]),
+            lambda chosen: self.inputs.encode([read[place] for place in chosen.tolist()]),
             [np.arange(len(examples))],
         ):
             answers = self._answers(whole) if whole else [None]

@@ -14,6 +14,7 @@ import numpy as np
 from lodtrain.data.cells import as_text, normalized, split_series, words, written_list, written_symbols
 from lodtrain.data.example import Column, Steps, folded
 from lodtrain.data.numbers import NumberReader
+from lodtrain.data.readers.exports import holds_spans
 from lodtrain.data.readers.header_rows import TARGET_NAME, TEXT_NAMES
 from lodtrain.data.readers.text import FASTTEXT_PREFIX
 from lodtrain.lod import Array, Indices
@@ -53,6 +54,7 @@ class Kind(StrEnum):
     SERIES = "series"
     LABEL = "classes"
     LABELS = "sets of classes"
+    SPANS = "spans"
     WORD = "single words"
     TEXT = "text"
 
@@ -72,7 +74,8 @@ class Profile:
 
     @cached_property
     def is_named_target(self) -> bool:
-        return bool(TARGET_NAME.fullmatch(self.name)) or self.is_named_class or self.name == "upos"
+        is_named = bool(TARGET_NAME.fullmatch(self.name)) or self.is_named_class or self.name == "upos"
+        return is_named or self._holds_spans  # spans are made by hand, so they are what is wanted
 
     @property
     def is_named_class(self) -> bool:
@@ -150,7 +153,10 @@ class Profile:
 
     @cached_property
     def is_mostly_empty(self) -> bool:
-        return self.kind not in (Kind.SERIES, Kind.NESTED) and self.values.total() < len(self.cells) / 2
+        return (
+            self.kind not in (Kind.SERIES, Kind.NESTED, Kind.SPANS)
+            and self.values.total() < len(self.cells) / 2
+        )
 
     @property
     def is_skewed(self) -> bool:
@@ -202,6 +208,8 @@ class Profile:
     def kind(self) -> Kind:
         if isinstance(self.cells[0], np.ndarray):
             return Kind.SERIES
+        if self._holds_spans:
+            return Kind.SPANS
         if any(map(_is_nested, self.cells[:_ROWS_TO_TELL])) and self.all_numbers is None:
             return Kind.NESTED
         if self.is_token_column:
@@ -230,6 +238,10 @@ class Profile:
             re.search("[,;|]", text) for text in self.values
         )
         return " " if is_plain and self.name.endswith(("labels", "tags")) else None
+
+    @cached_property
+    def _holds_spans(self) -> bool:
+        return self.stated is Kind.SPANS or holds_spans(self.cells[:_ROWS_TO_TELL])
 
     def _is_time(self) -> bool:
         if self.numbers is None:

@@ -11,7 +11,9 @@ from lodtrain.advice.init.draft import Draft
 _MOST_SPELLED = 3_000_000  # characters; beyond that, words alone do about as well in far less time
 
 
-def add_text(draft: Draft, column: Profile, name: str | None = None, spelled: bool = False) -> list[str]:
+def add_text(
+    draft: Draft, column: Profile, name: str | None = None, spelled: bool = False, is_running: bool = False
+) -> list[str]:
     """Words, and their letters too if `spelled` or if that is cheap. Letters alone for a single word."""
     name = name or column.name or "text"
     is_unspaced = column.characters > 15 * column.lengths.sum()
@@ -21,7 +23,7 @@ def add_text(draft: Draft, column: Profile, name: str | None = None, spelled: bo
     reason = f"{column.lengths.mean():.0f} word(s) on average"
     rare = {"min_count": 2} if sum(count > 1 for count in column.vocabulary.values()) >= 100 else {}
     # Tags count the words between spaces, and a list has its tokens already.
-    unit = "words" if spelled or isinstance(column.cells[0], list) else "text"
+    unit = "text" if is_running or not (spelled or isinstance(column.cells[0], list)) else "words"
     split = {} if unit == "words" else {"split": unit}
     fields = [draft.add_field(name, "tokens", column, reason, **split, lower=True, **rare)]
     if spelled or (column.characters < _MOST_SPELLED and column.lengths.mean() < 100):

@@ -21,7 +21,7 @@ _SAMPLE_ROWS = 200_000
 _MOST_LISTED = 12
 _FEWEST_STEPS = 8
 _TOTAL = re.compile(r"(\S+ )?(sub-?)?totals?:?( \S+)?", re.I)
-_STATED = {"label": Kind.LABEL, "number": Kind.NUMBER, "text": Kind.TEXT}
+_STATED = {"label": Kind.LABEL, "number": Kind.NUMBER, "spans": Kind.SPANS, "text": Kind.TEXT}
 
 
 @final
@@ -110,7 +110,8 @@ class Sample:
         if problem := self._flag_problem(taken, ids, time):
             raise UserError(problem, self.files.train)
         free = [column for column in self.columns if column not in taken]
-        if "group_by" not in self.files.reader.options:
+        has_spans = not flags.asks_for_steps and any(column.kind is Kind.SPANS for column in self.columns)
+        if has_spans or "group_by" not in self.files.reader.options:
             return Layout(self.rows)
         layout = find_layout(self.rows, free, ids, time)
         # A row that holds a text or a series is an example by itself, whoever wrote it.

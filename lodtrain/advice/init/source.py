@@ -36,7 +36,11 @@ class DataFiles:
         return ({} if is_evident else {"format": self.reader.name}) | dict(self.description.options)
 
     def read(self, path: Path, columns: Sequence[Column]) -> Iterator[Example]:
-        """The rows, through the readers that training uses. No field is made of them, so any type will do."""
-        fields = {f"f{index}": {"type": "tokens", "column": column} for index, column in enumerate(columns)}
+        """The rows, through the readers that training uses. Those tell only spans from other fields."""
+        fields: dict[str, Any] = {"any": {"type": "tokens", "column": columns[0]}}
+        for index, column in enumerate(columns):
+            is_spans = self.description.types.get(column) == "spans"
+            kind = {"type": "spans", "over": "any"} if is_spans else {"type": "tokens"}
+            fields[f"f{index}"] = kind | {"column": column}
         plain = {"train": str(path), "format": self.reader.name, "fields": fields, **self.description.options}
         return read_files([path], Request(parse(plain, DataOptions, str(path)), list(columns)))

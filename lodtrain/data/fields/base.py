@@ -14,6 +14,7 @@ from lodtrain.config import dump
 from lodtrain.data.batch import Batch
 from lodtrain.data.example import Column, listed
 from lodtrain.data.fields.collector import Collector, Raw
+from lodtrain.data.segments import Segmenter
 from lodtrain.data.vocabulary import Vocabulary
 from lodtrain.lod import Indices, Level, Levels, LoDTensor, flatten
 from lodtrain.options import Choice, option
@@ -38,6 +39,7 @@ class FieldOptions(Choice):
     is_text: ClassVar[bool] = False  # a cell is running text, which may hold a table's separator
     stratifies: ClassVar[bool] = False  # a share of train keeps the proportions of this field's values
     tags_steps: ClassVar[bool] = False  # each sequence is as long as one of another field
+    holds_spans: ClassVar[bool] = False  # its tags stand for character spans
 
     column: int | str | list[int | str] | None = option(COLUMN_HELP, default=None)
 
@@ -70,6 +72,14 @@ class FieldOptions(Choice):
     def counted(self, levels: Levels) -> Level:
         """The level whose lengths `data.max_length` limits."""
         return flatten(levels)
+
+    def segmenter(self, name: str) -> Segmenter | None:
+        """Where the field's steps lie in a text, if they do."""
+        return None
+
+    def beside(self, fields: Mapping[str, FieldOptions]) -> FieldOptions:
+        """These options, with what they take from another field's."""
+        return self
 
     def check_beside(self, fields: Mapping[str, FieldOptions]) -> None:
         """Raise a UserError if this does not suit the other fields."""
@@ -112,6 +122,7 @@ class Field(ABC):
     dtype: ClassVar[str]  # int64 for ids, which are one column wide; else float32
     has_unknown_token: ClassVar[bool] = False  # whether id 0 stands for all that train lacks
     is_multi_hot: ClassVar[bool] = False  # whether a batch has a column for each entry of the vocabulary
+    is_packed: ClassVar[bool] = False  # whether a dataset holds other rows than a batch: see `finish`
 
     @property
     def lod_level(self) -> int:
@@ -153,6 +164,13 @@ class Field(ABC):
     @abstractmethod
     def values(self, batch: Batch) -> list[Any]:
         """Each example's value as JSON data, in the form of a head's answer."""
+
+    def untagged_spans(self, batch: Batch) -> dict[int, list[tuple[str, int]]]:
+        """For each row whose tag misleads: the label and length of each true span that starts there.
+
+        A span that cuts a token has the length 0.
+        """
+        return {}
 
     def written(self, value: Any) -> str:
         """One of `values`, for a person."""

@@ -54,6 +54,7 @@ class LabelsField(SymbolField):
 
     dtype = "float32"
     is_multi_hot = True
+    is_packed = True
 
     @property
     def width(self) -> int:

@@ -12,17 +12,17 @@ from numpy.typing import ArrayLike
 
 from lodtrain.data.batch import Batch
 from lodtrain.data.blocks import count_ids
-from lodtrain.data.cells import as_text, normalized, words, written_symbols
+from lodtrain.data.cells import as_text, normalized, words
 from lodtrain.data.example import Example
-from lodtrain.data.fields.base import FUTURE_HELP, Field, leaves
+from lodtrain.data.fields.base import FUTURE_HELP, Field, FieldOptions
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
-from lodtrain.data.segments import Segments, Unit, segment, text_tokens
+from lodtrain.data.segments import LISTABLE, Segmenter, Unit, text_tokens
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
+from lodtrain.errors import suggest
 from lodtrain.lod import Level, Levels, LoDTensor, flatten
 from lodtrain.options import Size, option
 
 _JOINTS = {"lines": "\n", "words": " ", "text": " ", "chars": ""}  # outermost first
-_LISTABLE = ("lines", "words")  # running text stays text, even if it looks like a list
 _SPECIALS = [UNKNOWN, BOUNDARY]
 _ENOUGH_TOKENS = 20  # to judge a share by
 _MOSTLY = 0.8
@@ -69,15 +69,8 @@ class Tokens(SymbolOptions, type="tokens"):
         text = as_text(cell)
         return normalized(text.lower() if self.lower else text, "NFC" if self.normalize == "nfc" else "NFD")
 
-    def segments(self, cell: Any, example: Example) -> Segments:
-        """The cell's text, and where in it the tokens of the outermost level lie."""
-        unit = self.units[0]
-        if unit in _LISTABLE and isinstance(cell, str) and example.reading.written_lists:
-            cell = written_symbols(cell)
-        if not isinstance(cell, list | tuple | np.ndarray):
-            return segment(as_text(cell), unit, self.clean)
-        joined = Segments.joined([" ".join(map(as_text, leaves(part))) for part in cell])
-        return segment(joined.text, unit, self.clean) if unit == "chars" else joined
+    def segmenter(self, name: str) -> Segmenter:
+        return Segmenter(self.columns(name)[0], self.units[0], self.clean)
 
     def check(self) -> None:
         if not self.units or self.units != [unit for unit in _JOINTS if unit in self.units]:
@@ -112,6 +105,14 @@ class Tokens(SymbolOptions, type="tokens"):
         return TokensField(name, self, fitted, steps)
 
 
+def find_over(options: FieldOptions, over: str, fields: Mapping[str, FieldOptions]) -> Segmenter:
+    """That of the tokens field which the option `over` names."""
+    texts = {name: field for name, field in fields.items() if isinstance(field, Tokens)}
+    if over not in texts:
+        raise options.error(f"{over!r} is no field of type tokens. {suggest(over, texts)}", "over")
+    return texts[over].segmenter(over)
+
+
 class _TokenCollector(SymbolCollector):
     def __init__(self, name: str, options: Tokens) -> None:
         super().__init__(name, options.columns(name), options.lod_level)
@@ -124,7 +125,7 @@ class _TokenCollector(SymbolCollector):
             self.lengths[0].append(len(cell))
             self.extend_classes(self._tokens(cell), example)
         else:
-            self._add(self._listed(cell, example) if self._units[0] in _LISTABLE else cell, 0)
+            self._add(self._listed(cell, example) if self._units[0] in LISTABLE else cell, 0)
 
     def _tokens(self, cells: Iterable[Any]) -> list[str]:
         return [self._clean(cell).strip(" \t") or UNKNOWN for cell in cells]

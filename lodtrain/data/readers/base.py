@@ -115,7 +115,7 @@ class Description(NamedTuple):
 
     columns: list[Column]
     options: Mapping[str, Any] = MappingProxyType({})
-    types: Mapping[Column, Literal["label", "number", "text"]] = MappingProxyType({})
+    types: Mapping[Column, Literal["label", "number", "spans", "text"]] = MappingProxyType({})
     left_out: Mapping[str, str] = MappingProxyType({})
 
 

@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import Any, ClassVar, final
 
 from lodtrain.data.example import Column, Example, Header
+from lodtrain.data.readers import exports
 from lodtrain.data.readers.base import Description, Evidence, File, Request, by_extension, is_blank
 from lodtrain.data.readers.tables import Table
 from lodtrain.errors import UserError, Where
@@ -27,7 +28,12 @@ class Jsonl(Table, format="jsonl"):
     extensions: ClassVar[tuple[str, ...]] = (".jsonl", ".ndjson")
 
     def read(self, file: File, request: Request) -> Iterator[Example]:
-        for where, record in _records(file, request):
+        records = _records(file, request)
+        fields = request.options.fields
+        if spans := [field.columns(name)[0] for name, field in fields.items() if field.holds_spans]:
+            records = ((where, exports.lifted(record)) for where, record in records)
+            records = records if request.predicting else exports.annotated(records, spans)
+        for where, record in records:
             if isinstance(record, list) and request.options.header:
                 raise UserError("expected one object a line. For arrays, set data.header to false", where)
             yield from_record(record, where, request)
@@ -43,6 +49,8 @@ class Jsonl(Table, format="jsonl"):
         if isinstance(records[0], list):
             return Description(list(range(len(records[0]))), {"header": False})
         objects = [record for record in records if isinstance(record, dict)]
+        if description := exports.describe(objects):
+            return description
         first = objects[0] if objects else {}
         keys: list[Column] = [key for key in first if all(key in record for record in objects)]
         if len(records) == 1 and any(_is_table(cell) for cell in first.values()):
@@ -152,6 +160,10 @@ def from_record(record: object, where: Where, request: Request) -> Example:
                 if name in record and column not in names and not others:
                     names.append(column)
                     cells.append(record[name])
+            only = request.only_input if request.tags and "text" in record else None
+            if only is not None and not _header(tuple(names), 0).matches(only):  # any tagger takes a text
+                names.append(str(only))
+                cells.append(record["text"])
         return Example(_header(tuple(names), 0), cells, where)
     if isinstance(record, list) and not request.options.header:
         return Example(_header(("",) * len(record), len(record)), record, where)

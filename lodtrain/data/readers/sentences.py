@@ -30,8 +30,8 @@ class SentenceLines(Reader):
             )
         if not request.format:
             log.info(
-                f"{file.source}: this is no column file, so each line is read as a sentence and split at "
-                "spaces. If it is one, pass --input-format conll"
+                f"{file.source}: this is no column file, so each line is read as a sentence. "
+                "If it is one, pass --input-format conll"
             )
         header = Header([str(request.only_input)])
         for where, line in file.lines():
@@ -41,7 +41,7 @@ class SentenceLines(Reader):
 def _sentence(header: Header, text: str, where: Where, kept: Sequence[str] = ()) -> Example:
     """Laid out a token a line, so that its tags can be written as a column file."""
     tokens = words(text)
-    layout = Layout(tokens, where.line or 1, list(range(len(tokens))), conllu=False)
+    layout = Layout(tokens, where.line or 1, list(range(len(tokens))), conllu=False, text=text)
     return Example(header, [Steps(tokens), *kept], where, layout=layout)
 
 

@@ -183,6 +183,10 @@ class Head(ABC):
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         """A prediction for each example, as JSON data. The batch has no target."""
 
+    def span_records(self, run: Run) -> list[Record]:
+        """A tagger's `records` as spans of tokens, each with its probability."""
+        raise NotImplementedError
+
     def answer(self, record: Record) -> Any:
         """The part of a record to compare with the field's own `values`."""
         assert self.mistake_view

@@ -12,7 +12,7 @@ from lodtrain import layers
 from lodtrain.data import Batch, Dataset, plan_batches
 from lodtrain.data.batch import by_example
 from lodtrain.data.blocks import BLOCK
-from lodtrain.data.fields import Label, Labels, Tags
+from lodtrain.data.fields import Label, Labels, Spans, Tags
 from lodtrain.errors import suggest
 from lodtrain.layers.declare import apply
 from lodtrain.lod import Array, tensor
@@ -37,6 +37,7 @@ from lodtrain.model.metrics.label_sets import (
     tally_sets,
 )
 from lodtrain.model.metrics.ranking import auc, mean_auc, ranked, sigmoid, softmax
+from lodtrain.model.search.marginals import span_records
 from lodtrain.ops.loss import SoftmaxCrossEntropy
 from lodtrain.ops.pointwise_loss import PointwiseLoss
 from lodtrain.options import NonNegative, Probability, Share, TrainingOnly, option
@@ -54,7 +55,7 @@ _AUC = Metric("auc", _binary_auc, higher_is_better=True)
 
 @final
 class ClassifierOptions(HeadOptions, type="classifier"):
-    """Predicts a `label`, a tag for each token of `tags`, or a set of `labels`."""
+    """Predicts a `label`, a tag for each token of `tags` or `spans`, or a set of `labels`."""
 
     class_weights: TrainingOnly[Literal["balanced"] | dict[str, NonNegative] | None] = option(
         "Factors on the loss by true class, as {spam: 5}, or balanced by the counts in train.", default=None
@@ -76,7 +77,7 @@ class _Classifier(Head):
     streams = True
 
     def __init__(self, options: ClassifierOptions, context: LayerContext) -> None:
-        super().__init__(options, context, Label, Tags, Labels)
+        super().__init__(options, context, Label, Tags, Labels, Spans)
         self.expect_level(self.field.lod_level)
         self.refuse_own_target()
         self.classes = self.field.vocabulary.entries
@@ -175,6 +176,11 @@ class SingleLabel(_Classifier):
             tops = by_example(self._top(softmax(scores.rows), top_k, key), scores)
             records = [record | {"top_k": top} for record, top in zip(records, tops, strict=True)]
         return records
+
+    def span_records(self, run: Run) -> list[Record]:
+        scores, count = run.host(self.scores), len(self.classes)
+        free, path = np.zeros((count + 2, count)), scores.rows.argmax(axis=1)
+        return span_records(scores.rows, scores.levels[0], free, self._scorer.tags, path)
 
     def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
         probabilities = ExportedOutput(

@@ -11,7 +11,7 @@ import numpy as np
 from lodtrain import layers
 from lodtrain.data import Batch, Dataset
 from lodtrain.data.batch import by_example
-from lodtrain.data.fields import Tags
+from lodtrain.data.fields import Spans, Tags
 from lodtrain.graph import Variable
 from lodtrain.layers.declare import apply
 from lodtrain.layers.initializers import Constant
@@ -32,6 +32,7 @@ from lodtrain.model.heads.base import (
 )
 from lodtrain.model.metrics import Metric, Tally
 from lodtrain.model.metrics.class_metrics import ClassScorer, class_statistics
+from lodtrain.model.search.marginals import span_records
 from lodtrain.ops.crf import CrfLoss, best_path
 from lodtrain.options import option
 
@@ -41,7 +42,7 @@ if TYPE_CHECKING:
 
 @final
 class CrfOptions(HeadOptions, type="crf"):
-    """Predicts `tags` as a whole sequence, with a learned score for each step from tag to tag."""
+    """Predicts `tags` or `spans` as a whole sequence, with a learned score for each step from tag to tag."""
 
     reduction: Reduction = option(REDUCTION_HELP, default="sequence")
     transition_attr: WeightAttr = option("As param_attr, for the scores of the steps.", default=None)
@@ -58,7 +59,7 @@ class Crf(Head):
     no_top_k = "a crf gives only its best sequence of tags, and so has no top-k"
 
     def __init__(self, options: CrfOptions, context: LayerContext) -> None:
-        super().__init__(options, context, Tags)
+        super().__init__(options, context, Tags, Spans)
         self.expect_level(1)
         self.refuse_own_target()
         count, attr = len(self.field.vocabulary), options.transition_attr
@@ -116,6 +117,10 @@ class Crf(Head):
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         sequences = by_example(self.field.names(self._decode(run)), run.values[self.scores])
         return [{"tags": tags} for tags in sequences]
+
+    def span_records(self, run: Run) -> list[Record]:
+        scores, transition = run.host(self.scores), run.host(self._transition).rows + self._bars
+        return span_records(scores.rows, scores.levels[0], transition, self._scorer.tags, self._decode(run))
 
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
         yield from super().vocabulary_axes()

@@ -15,8 +15,10 @@ from lodtrain.model.metrics.base import Metric, Tally, score
 from lodtrain.model.metrics.matches import Matches, confusions
 from lodtrain.model.metrics.schemes import (
     FORMS,
+    OUTSIDE,
     SCHEMES,
     Scheme,
+    Tag,
     detect,
     nearest_form,
     plainly_spans,
@@ -40,7 +42,11 @@ def class_statistics(field: Field, train: Dataset) -> dict[str, Any]:
     """The rows in train, how many have each class, and the `form` and `scheme` of tags that mark spans."""
     ids = train[field.name]
     counts = count_ids(ids.rows, len(field.vocabulary))
-    spans = detect(field.name, field.vocabulary.entries, ids, counts) if field.lod_level else {}
+    spans: Mapping[str, str | None] = {}
+    if field.options.holds_spans:
+        spans = {"form": FORMS[0], "scheme": "BIO"}
+    elif field.lod_level:
+        spans = detect(field.name, field.vocabulary.entries, ids, counts)
     return {"rows": len(ids.rows), "counts": counts.tolist(), **spans}
 
 
@@ -66,10 +72,17 @@ class ClassScorer:
             self._readings = {"spans": None}
             self.metrics.insert(0, SPAN_F1)
 
+    @property
+    def tags(self) -> list[Tag]:
+        """What each class says of spans. Where tags mark none, each token but an O is a span of its own."""
+        names = self._field.vocabulary.entries
+        if self._readings:
+            return read_tags(names, self._form)
+        return [OUTSIDE if name == "O" else Tag("S", name) for name in names]
+
     def allowed_steps(self) -> Array | None:
         """Those of the scheme, if there is one."""
-        tags = read_tags(self._field.vocabulary.entries, self._form)
-        return self._scheme.allowed_steps(tags) if self._scheme else None
+        return self._scheme.allowed_steps(self.tags) if self._scheme else None
 
     def tally(self, batch: Batch, chosen: Array) -> Tally:
         """A class that train lacks keeps its name, and so is never matched."""
@@ -79,9 +92,10 @@ class ClassScorer:
         if self._readings:
             true_tags, tags = read_tags(truths, self._form), read_tags(guesses, self._form)
             majority = read_tags([self._majority or "O"], self._form) * len(truths)
+            untagged = field.untagged_spans(batch)
             for key, strict in self._readings.items():
-                tally[key] = tally_spans(true_tags, tags, true.levels[0], strict)
-                tally[f"majority {key}"] = tally_spans(true_tags, majority, true.levels[0], strict)
+                tally[key] = tally_spans(true_tags, tags, true.levels[0], strict, untagged)
+                tally[f"majority {key}"] = tally_spans(true_tags, majority, true.levels[0], strict, untagged)
         return tally
 
     def details(self, tally: Tally) -> dict[str, Any]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 from lodtrain.lod import Level
 from lodtrain.model.metrics.matches import Matches
@@ -30,12 +31,27 @@ def spans_in(tags: Sequence[Tag], strict: Scheme | None = None) -> list[Span]:
 
 
 def tally_spans(
-    true: list[Tag], predicted: list[Tag], level: Level, strict: Scheme | None = None
+    true: list[Tag],
+    predicted: list[Tag],
+    level: Level,
+    strict: Scheme | None = None,
+    untagged: Mapping[int, Sequence[tuple[str, int]]] = MappingProxyType({}),
 ) -> Counter[tuple[str, str]]:
-    """Counts by (a field of Matches, kind). A right span has the true kind, start and end."""
+    """Counts by (a field of Matches, kind). A right span has the true kind, start and end.
+
+    `untagged` overrules the true tags, as `Field.untagged_spans` says.
+    """
     counts = Counter[tuple[str, str]]()
     for rows in level.spans():
         truths, guesses = set(spans_in(true[rows], strict)), set(spans_in(predicted[rows], strict))
+        for row in untagged.keys() & range(rows.start, rows.stop) if untagged else ():
+            start = row - rows.start
+            truths = {span for span in truths if span.start != start}
+            # No prediction ends below 0, so a span that cuts a token stays unmatched, and distinct.
+            truths.update(
+                Span(kind, start, start + length if length else ~place)
+                for place, (kind, length) in enumerate(untagged[row])
+            )
         for role, spans in zip(Matches._fields, (truths & guesses, guesses, truths), strict=True):
             counts.update((role, span.kind or "span") for span in spans)
     return counts

@@ -135,11 +135,12 @@ def _sizes(batch: Batch) -> Indices:
 
 def _micro_batch(batch: Batch, places: Indices) -> Batch:
     taken: dict[Levels, tuple[Levels, Indices]] = {}  # fields go on sharing their levels
-    feed = {}
+    feed, missed = {}, {}
     for name, values in batch.feed.items():
         if values.levels not in taken:
             taken[values.levels] = take_levels(values.levels, places)
         levels, rows = taken[values.levels]
         feed[name] = tensor(values.rows[rows], levels)
-    missed = {name: counts[places] for name, counts in batch.missed.items()}
+        if name in batch.missed:
+            missed[name] = batch.missed[name][rows]
     return Batch(feed, batch.examples[places], batch.unseen, missed)

@@ -40,7 +40,8 @@ class Classify(Task):
         if target.has_class_codes and count > 1:
             return Evidence(Strength.LIKELY, f"{target} holds only {count} whole numbers")
         is_scalar = (
-            target.kind not in (Kind.CONSTANT, Kind.NESTED, Kind.SERIES) and not target.is_token_column
+            target.kind not in (Kind.CONSTANT, Kind.NESTED, Kind.SERIES, Kind.SPANS)
+            and not target.is_token_column
         )
         if is_scalar and target.repeats and self.sample.target:
             return Evidence(Strength.ON_REQUEST, f"the {count:,} values of {target} repeat")

@@ -12,25 +12,66 @@ from lodtrain.advice.init.columns import Kind, Profile
 from lodtrain.advice.init.draft import Draft
 from lodtrain.advice.init.leaks import find_leaks
 from lodtrain.advice.init.tasks.base import Evidence, Strength, Task, unfit
+from lodtrain.data.annotations import plausibility, read_annotations
 from lodtrain.data.readers.header_rows import TOKEN_NAMES
+from lodtrain.data.segments import segment
+
+_ROWS_TO_FIT = 200
 
 
 @final
 class Tag(Task):
-    """The tags fill one cell beside a text or a series, or else each is on a row of its own."""
+    """The tags fill one cell beside a text or a series, or else each is on a row of its own.
+
+    Character spans become tags too.
+    """
 
     name = "tag"
 
     def evidence(self) -> Evidence:
+        if self.target.kind is Kind.SPANS:
+            return self._of_spans()
         return self._of_rows() if self.layout.ids else self._of_cells()
 
     def write(self, draft: Draft) -> None:
+        if self.target.kind is Kind.SPANS:
+            self._write_spans(draft)
+            return
         if self.layout.ids:
             self._write_rows(draft)
         elif self._tagged:
             self._write_cells(draft, self._tagged)
         fields.set_target(draft, self.target, "tags")
         draft.head, draft.answers = "crf" if self.target.marks_spans else "classifier", "step"
+
+    @cached_property
+    def _annotated(self) -> Profile | None:
+        """The column of text that the target's offsets fit best."""
+        spans = list(map(read_annotations, self.target.cells[:_ROWS_TO_FIT]))
+
+        def fit(column: Profile) -> int:
+            texts = (segment(cell if isinstance(cell, str) else "", "text") for cell in column.cells)
+            return sum(sum(plausibility(own, text)) for own, text in zip(spans, texts, strict=False))
+
+        texts = [column for column in self.sample.columns if isinstance(column.cells[0], str)]
+        return max((column for column in texts if column is not self.target), key=fit, default=None)
+
+    def _of_spans(self) -> Evidence:
+        if self.layout.ids:
+            return unfit("spans point into one text, so --id has no use")
+        if self._annotated is None:
+            return unfit(f"{self.target} holds spans, but no column holds their text")
+        return Evidence(Strength.CLEAR, f"{self.target} holds spans of the text in {self._annotated}")
+
+    def _write_spans(self, draft: Draft) -> None:
+        assert self._annotated
+        draft.task = f"Find the spans of {self.target} in {self._annotated}."
+        draft.sequences = [fields.add_text(draft, self._annotated, spelled=True, is_running=True)]
+        over = draft.sequences[0][0]
+        draft.target = draft.add_field(
+            self.target.name or "spans", "spans", self.target, "the target", over=over
+        )
+        draft.head, draft.answers = "crf", "step"
 
     @cached_property
     def _tagged(self) -> Profile | None:

@@ -65,8 +65,11 @@ class _Writer:
         self.inputs: dict[int, int] = {}  # from a place in the prelude to one among the machine's inputs
         self._machine, self._prelude = target, prelude
         self._local = passes.step_local(instructions)
-        storages = dict.fromkeys(storage for own in instructions for storage in own.touched)
-        self._numbers = {storage: number for number, storage in enumerate(storages)}
+        hosts = {storage: storage for own in instructions for storage in own.touched}
+        for instruction in instructions:
+            hosts |= passes.recycled(instruction.body, self._local)
+        storages = {host: number for number, host in enumerate(dict.fromkeys(hosts.values()))}
+        self._numbers = {storage: storages[host] for storage, host in hosts.items()}
         sizes = {storage: self._bytes(storage) for storage in storages if storage.home is None}
         slots = passes.slots(instructions, sizes)
         self._storages = [

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from itertools import chain
 
 from lodtrain.backends.reference.roles import Role
 from lodtrain.graph.compile.buffers import Storage
 from lodtrain.graph.compile.instructions import Instruction, Operand, Time
-from lodtrain.graph.compile.prelude import Extent, Size, example_of
+from lodtrain.graph.compile.prelude import Extent, Size, example_of, form
 
 _USUAL_SIZE = 64  # the least to expect of a size that is small in the example
 
@@ -71,6 +71,25 @@ def step_local(instructions: Sequence[Instruction]) -> dict[Storage, Time]:
         and isinstance(buffer.storage.size, Size)
         and buffer.storage.size.late is loop.time.rows.late
     }
+
+
+def recycled(body: Sequence[Instruction], local: Collection[Storage]) -> dict[Storage, Storage]:
+    """For each of a step's own storages, the one whose memory it uses. Few enough stay in the nearest cache.
+
+    Only equal sizes share, so that a sequence's row stays where no other thread works.
+    """
+    last_use = {storage: call for call in body for storage in call.touched}
+    hosts: dict[Storage, Storage] = {}
+    spent: dict[object, list[Storage]] = defaultdict(list)
+    for call in body:
+        pools = {own: spent[form(own.size), own.dtype] for own in call.touched if own in local}
+        for storage, pool in pools.items():
+            if storage not in hosts:
+                hosts[storage] = pool.pop() if pool else storage
+        for storage, pool in pools.items():
+            if last_use[storage] is call:
+                pool.append(hosts[storage])
+    return hosts
 
 
 def fused(instructions: Sequence[Instruction]) -> list[Instruction]:

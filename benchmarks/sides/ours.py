@@ -2,8 +2,13 @@
 
 import inspect
 import math
+import re
 from functools import partial
+from pathlib import Path
 from unittest import mock
+
+import numpy as np
+import yaml
 
 import lodtrain as lt
 from benchmarks import workloads
@@ -11,12 +16,17 @@ from benchmarks.harness import Unavailable
 from benchmarks.sides import release
 from benchmarks.workloads import floats
 from lodtrain import backends, layers
+from lodtrain.config import parse
 from lodtrain.data import load_splits
 from lodtrain.graph import Runner, dense, plan
+from lodtrain.graph.compile.stretches import obstacle
 from lodtrain.lod import Level, tensor
 from lodtrain.model import Network
+from lodtrain.model.build.assembly import Assembly
+from lodtrain.model.build.block import Block, LayerOptions
 from lodtrain.training import load_config
 
+_STARTERS = Path(__file__).parents[2] / "configs"
 _select = backends.select
 scoring = release.scoring
 
@@ -142,6 +152,20 @@ def layer_norm_lstm(hidden, lengths, device="cpu"):
     return _recurrent(step, hidden, lengths, device)
 
 
+def starter(name, hidden, lengths, device="cpu"):
+    """The cell of a starter in configs/, which is 32 wide there, with every size scaled to match `hidden`."""
+    text = (_STARTERS / f"{name}.yaml").read_text(encoding="utf-8")
+    text = re.sub(r"(?<=size: )\d+", lambda size: str(int(size[0]) * hidden // 32), text)
+    cell = parse(yaml.safe_load(text)["model"]["encoder"], LayerOptions, name)
+
+    def build(x):
+        out = Block(Assembly(x.program, {}, False, False), {"encoder": cell}, {"embed": x}).last()
+        assert not any(map(obstacle, x.program.nodes)), "the cell must run natively"
+        return out
+
+    return _forward_and_backward(build, hidden, lengths, device)
+
+
 def expand_concat_fc(hidden, lengths, fused=True, device="cpu"):
     """Half the width is a sequence, and half a vector for each sequence."""
 
@@ -172,10 +196,11 @@ def _forward_and_backward(build, width, lengths, device, with_vector=False):
     runner = Runner(program, backend, [out], [*inputs, *program.parameters()])
     rows, given = (backend.to_device(floats(int(lengths.sum()), columns)) for columns in (width, out.width))
     vector = tensor(backend.to_device(floats(len(lengths), width)))
+    fixed = {"vector": vector, "@examples": tensor(np.arange(len(lengths))[:, None])}
 
     def step():
         levels = (Level.from_lengths(lengths),)
-        feed = {"x": tensor(rows, levels), "given": tensor(given, levels), "vector": vector}
+        feed = {"x": tensor(rows, levels), "given": tensor(given, levels), **fixed}
         scope.changed()
         for gradient in runner(feed, scope, training=True)[1].values():
             dense(backend, gradient)

@@ -84,6 +84,30 @@ def layer_norm_lstm(hidden, lengths, packed=False, device="cpu"):
     return _forward_and_backward(forward, [x, *from_x.parameters(), weight, gain, bias])
 
 
+def slstm(hidden, lengths, packed=False, device="cpu"):
+    """The cell of configs/slstm.yaml, with the same advantages as `layer_norm_lstm`."""
+    from_x = nn.Linear(hidden, 4 * hidden).to(device)
+    weight = nn.Parameter(nn.Linear(hidden, 4 * hidden).weight.T.contiguous().to(device))
+    x, sizes = _input(hidden, lengths, packed, device)
+
+    def forward():
+        h = c = n = x.new_zeros(len(lengths), hidden)
+        m, outs = h - 1e9, []
+        for projected in from_x(x).split(sizes.tolist()) if packed else from_x(x).unbind():
+            if len(projected) < len(h):
+                h, c, n, m = (state[: len(projected)] for state in (h, c, n, m))
+            i, f, o, z = torch.addmm(projected, h, weight).chunk(4, 1)
+            kept = m + functional.logsigmoid(f)
+            m = torch.maximum(kept, i)
+            i, f = (i - m).exp(), (kept - m).exp()
+            c, n = torch.addcmul(f * c, i, z.tanh()), torch.addcmul(i, f, n)
+            h = o.sigmoid() * c / n
+            outs.append(h)
+        return torch.cat(outs)
+
+    return _forward_and_backward(forward, [x, *from_x.parameters(), weight])
+
+
 def _input(width, lengths, packed, device):
     """Padded as (steps, batch, width), or packed as (rows, width); and the batch's size at each step."""
     sequences = torch.from_numpy(floats(int(lengths.sum()), width)).split(lengths.tolist())

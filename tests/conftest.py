@@ -1,5 +1,6 @@
 import os
 import signal
+import sys
 from contextlib import ExitStack
 from unittest import mock
 
@@ -14,6 +15,7 @@ from lodtrain.data.readers import Reader
 from lodtrain.graph import Op
 from lodtrain.layers.declare import DECLARED
 from lodtrain.model import LayerOptions
+from lodtrain.model.heads.custom import LOSSES, METRICS
 
 # The same examples on every run and machine, and no clock.
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None)
@@ -62,6 +64,9 @@ def own_registries():
     """What a test declares, other tests must not see."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(Op, "registry", []))
-        for registry in (DECLARED, LayerOptions.members, FieldOptions.members, Reader.by_name, FORMATS):
+        types = (DECLARED, LayerOptions.members, FieldOptions.members, Reader.by_name, FORMATS)
+        for registry in (*types, METRICS, LOSSES):
             stack.enter_context(mock.patch.dict(registry))
         yield
+    for name in [name for name in sys.modules if name.startswith("lodtrain_plugin_")]:
+        del sys.modules[name]

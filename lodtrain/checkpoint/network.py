@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from lodtrain import config
 from lodtrain.checkpoint.contents import Checkpoint
+from lodtrain.config.plugins import require_plugins
 from lodtrain.data import restore_fields
 from lodtrain.data.conventions import Conventions
 from lodtrain.errors import UserError, raise_together
@@ -13,6 +14,7 @@ from lodtrain.model import ModelConfig, Network
 
 
 def model_config(stored: Checkpoint) -> ModelConfig:
+    require_plugins(stored.config.get("plugins"), stored.path)
     sections = {key: section for key, section in stored.config.items() if key != "train"}
     options = config.parse(sections, ModelConfig, str(stored.path))
     return replace(options, data=replace(options.data, conventions=stored_conventions(stored)))

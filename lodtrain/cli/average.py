@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from lodtrain.cli import options
 from lodtrain.errors import UserError
 from lodtrain.strict_json import as_json
 
@@ -15,6 +16,7 @@ from lodtrain.strict_json import as_json
 @click.option("--output", metavar="FILE", required=True, help="The checkpoint to write.")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
+@options.plugin
 def average(models: tuple[str, ...], output: str, overwrite: bool, json_wanted: bool) -> None:
     """Write the mean of several checkpoints of one model."""
     from lodtrain import checkpoint

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from lodtrain.cli import options
 from lodtrain.cli.output import as_text, bars, shape_text, table
 from lodtrain.strict_json import as_json
 
@@ -19,11 +20,12 @@ _BAR_WIDTH = 40
 @click.argument("config")
 @click.argument("overrides", nargs=-1, metavar="[KEY=VALUE]...")
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
-def check(config: str, overrides: tuple[str, ...], json_wanted: bool) -> None:
+@options.further_plugins
+def check(config: str, overrides: tuple[str, ...], json_wanted: bool, plugins: tuple[str, ...]) -> None:
     """Check a config and its data, and estimate what training takes."""
     from lodtrain.advice.check import check as check_config
 
-    report = check_config(config, overrides)
+    report = check_config(config, overrides, plugins)
     print(as_json(report) if json_wanted else "\n\n".join(_sections(report)))
 
 

@@ -22,6 +22,7 @@ _MOST_CLASSES = 50
 @options.input_format
 @options.encoding
 @options.backend
+@options.plugin
 def evaluate(
     model: str,
     data: str | None,

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 
 import click
 
+from lodtrain.cli import options
 from lodtrain.errors import UserError
 
 
@@ -13,6 +14,7 @@ from lodtrain.errors import UserError
 @click.argument("model")
 @click.option("--output", metavar="FILE", required=True, help="The ONNX file to write.")
 @click.option("--state", is_flag=True, help="Take and give the recurrent states, to read chunk by chunk.")
+@options.plugin
 def export(model: str, output: str, state: bool) -> None:
     """Write a model as ONNX, once ONNX Runtime agrees with the engine."""
     if not (find_spec("onnx") and find_spec("onnxruntime")):

@@ -18,6 +18,7 @@ from lodtrain.cli import options
 @click.option("--top-p", metavar="P", default=1.0, help="Draw from the likeliest that hold this probability.")
 @click.option("--seed", metavar="N", type=int, help="Makes the draws repeatable.")
 @options.backend
+@options.plugin
 def generate(
     model: str, prompt: str, device: str, threads: int | None, precision: str, **sampling: Any
 ) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from lodtrain.cli import options
 from lodtrain.cli.output import bars, shape_text, table
 from lodtrain.strict_json import as_json
 
@@ -24,6 +25,7 @@ _BAR_WIDTH = 50
 @click.option("--values", is_flag=True, help="Print one parameter's values, a row a line.")
 @click.option("--vocabulary", "field", metavar="FIELD", help="List a field's tokens or classes.")
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
+@options.plugin
 def inspect(
     model: str, patterns: tuple[str, ...], histogram: bool, values: bool, field: str | None, json_wanted: bool
 ) -> None:

@@ -28,3 +28,24 @@ _precision = click.option(
 def backend(command: Callable[..., None]) -> Callable[..., None]:
     """Adds the arguments `device`, `threads` and `precision` of `inference.load`."""
     return _device(_threads(_precision(command)))
+
+
+def _run_plugins(context: click.Context, option: click.Parameter, plugins: tuple[str, ...]) -> None:
+    if plugins and not context.resilient_parsing:  # completing a command line must run nothing
+        from lodtrain.config.plugins import run_plugin
+
+        for name in plugins:
+            run_plugin(name, "--plugin")
+
+
+plugin = click.option(
+    "--plugin",
+    metavar="FILE",
+    multiple=True,
+    expose_value=False,
+    callback=_run_plugins,
+    help="Run this Python file or module, which the model needs. Repeatable.",
+)
+further_plugins = click.option(
+    "--plugin", "plugins", metavar="FILE", multiple=True, help="Add to the config's plugins. Repeatable."
+)

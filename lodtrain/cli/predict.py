@@ -32,6 +32,7 @@ _MOST_WAITING = 512  # examples read ahead from a pipe
 @options.input_format
 @options.encoding
 @options.backend
+@options.plugin
 def predict(
     model: str,
     file: str,

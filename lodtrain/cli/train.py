@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import click
 
+from lodtrain.cli import options
 from lodtrain.cli.output import as_text, score_table
 
 
@@ -13,12 +14,20 @@ from lodtrain.cli.output import as_text, score_table
 @click.option("--output", metavar="DIR", help="The run folder. Default: runs/ and the config's name.")
 @click.option("--resume", is_flag=True, help="Continue the folder's run from its last checkpoint.")
 @click.option("--overwrite", is_flag=True, help="Replace the folder's run.")
-def train(config: str, overrides: tuple[str, ...], output: str | None, resume: bool, overwrite: bool) -> None:
+@options.further_plugins
+def train(
+    config: str,
+    overrides: tuple[str, ...],
+    output: str | None,
+    resume: bool,
+    overwrite: bool,
+    plugins: tuple[str, ...],
+) -> None:
     """Train a model, and score test once with the best checkpoint."""
     from lodtrain import training
     from lodtrain.training.distributed.launcher import launched
 
-    result = training.train(config, overrides, output, resume=resume, overwrite=overwrite)
+    result = training.train(config, overrides, output, resume=resume, overwrite=overwrite, plugins=plugins)
     if not launched().is_first:
         return
     best = result["best"]

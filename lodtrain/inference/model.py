@@ -9,6 +9,7 @@ from typing import Any, final
 from lodtrain import backends, checkpoint
 from lodtrain.backends import Backend
 from lodtrain.checkpoint.network import rebuild
+from lodtrain.config.plugins import plugin_names, run_plugin
 from lodtrain.data import load_file
 from lodtrain.data.readers import UNSTATED, FileForm
 from lodtrain.errors import UserError
@@ -21,13 +22,20 @@ from lodtrain.model.heads.base import Record
 
 
 def load(
-    path: str | Path, device: str = "auto", threads: int | None = None, precision: str = "float32"
+    path: str | Path,
+    device: str = "auto",
+    threads: int | None = None,
+    precision: str = "float32",
+    plugins: Sequence[str | Path] = (),
 ) -> Model:
     """The model in a checkpoint file, or the best one of a run folder. No other file is read.
 
     Args:
         precision: That of the matrix products: float32, or on the CPU bfloat16 or int8.
+        plugins: Python files or modules to run first. A checkpoint names those that it needs, and runs none.
     """
+    for name in plugin_names(plugins):
+        run_plugin(name)
     stored = checkpoint.load(path)
     return Model(
         rebuild(stored), stored.move_to_scope(), backends.select(device, threads, precision=precision)

@@ -5,7 +5,10 @@ from __future__ import annotations
 import functools
 import inspect
 import numbers
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import NoneType
 from typing import Any, Literal, NamedTuple, ParamSpec, TypeVar, get_type_hints
 
@@ -35,6 +38,20 @@ class Declared(NamedTuple):
 DECLARED: dict[str, Declared] = {}
 # Each is called with the name of a function that is declared later, so that configs can follow.
 ON_DECLARED: list[Callable[[str], None]] = []
+_calls: ContextVar[Counter[str] | None] = ContextVar("calls", default=None)
+
+
+@contextmanager
+def numbering_parts() -> Iterator[None]:
+    """Give each layer that is called inside a name scope of its own, as in gate_fc_0_w and gate_fc_1_w.
+
+    A config's layer names its parameters after itself, so the parts of a plug-in's would else share theirs.
+    """
+    token = _calls.set(Counter())
+    try:
+        yield
+    finally:
+        _calls.reset(token)
 
 
 def layer(
@@ -48,7 +65,13 @@ def layer(
             signature, hints = _declaration(function)
             for name, value in signature.bind(*args, **kwargs).arguments.items():
                 _check(value, hints[name], f"{function.__name__}: {name}")
-            return function(*args, **kwargs)
+            if (calls := _calls.get()) is None:
+                return function(*args, **kwargs)
+            kind = function.__name__
+            calls[kind] += 1
+            part = str(kwargs.get("name") or f"{kind}_{calls[kind] - 1}")
+            with current_program().part_scope(part), numbering_parts():
+                return function(*args, **kwargs)
 
         if config:
             DECLARED[function.__name__] = Declared(checked, operands, outputs, (*hidden, "name", "dtype"))

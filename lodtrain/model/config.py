@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+from lodtrain.config.plugins import WithPlugins
 from lodtrain.data import DataOptions
 from lodtrain.errors import raise_together, suggest
 from lodtrain.model.build.block import LayerOptions
 from lodtrain.model.build.names import name_errors
 from lodtrain.model.heads import HeadOptions
-from lodtrain.options import Count, Options, Size, option
+from lodtrain.options import Count, Size, option
 
 
-class ModelConfig(Options):
+class ModelConfig(WithPlugins):
     """A config without its `train` section."""
 
     seed: Count = option(

@@ -78,7 +78,7 @@ class Network:
         metrics = [
             Monitor(f"{head.name}.{metric.name}", metric.higher_is_better)
             for head in self.heads.values()
-            for metric in head.metrics
+            for metric in (*head.metrics, *head.custom_metrics)
         ]
         return {monitor.name: monitor for monitor in (*metrics, Monitor("loss", higher_is_better=False))}
 

@@ -69,21 +69,31 @@ class Scorer:
         result = {
             "examples": len(dataset) - len(unscored),
             "loss": sum(losses),
-            "metrics": {name: score(head.metrics, tallies[name]) for name, head in heads.items()},
+            "metrics": {
+                name: score(head.metrics, tallies[name])
+                | score(head.custom_metrics, total["answers"].get(name, {}))
+                for name, head in heads.items()
+            },
         }
         if details:
             result["details"] = {name: head.details(tallies[name]) for name, head in heads.items()}
         return result | ({"unscored": unscored} if unscored else {})
 
     def _count(self, run: Run, by_row: bool = False) -> Tally:
-        """Each head's tally, and its loss as a sum and a count."""
+        """Each head's tally, its loss as a sum and a count, and its answers if a metric needs them."""
         heads, losses = self._network.heads, {}
         for name, head in heads.items():
             rows = run.host(head.loss).rows
             losses[name] = np.array(
                 [rows.sum(dtype=np.float64), len(rows) if by_row else head.count(run.feed)]
             )
-        return {"losses": losses, "tallies": {name: head.tally(run) for name, head in heads.items()}}
+        tallies = {name: head.tally(run) for name, head in heads.items()}
+        answers = {
+            name: {"predictions": head.records(run, None), "truths": head.field.values(run.batch)}
+            for name, head in heads.items()
+            if head.custom_metrics
+        }
+        return {"losses": losses, "tallies": tallies, "answers": answers}
 
     def _count_stream(self, dataset: Dataset, scope: Scope, tokens: int) -> Tally:
         total: Tally = {}

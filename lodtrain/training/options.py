@@ -134,5 +134,5 @@ class Config(ModelConfig):
                 yield train.error("this follows the score on valid. Remove it, or set data.valid.", key)
 
 
-def load_config(source: ConfigSource, overrides: Sequence[str] = ()) -> Config:
-    return load(source, overrides, Config)
+def load_config(source: ConfigSource, overrides: Sequence[str] = (), plugins: Sequence[str] = ()) -> Config:
+    return load(source, overrides, Config, plugins)

@@ -17,9 +17,9 @@ from lodtrain.training.optim.updater import NotFinite
 from lodtrain.training.run.limits import check_limits
 
 
-def check(path: str | Path, overrides: Sequence[str] = ()) -> dict[str, Any]:
+def check(path: str | Path, overrides: Sequence[str] = (), plugins: Sequence[str] = ()) -> dict[str, Any]:
     """The report as JSON data, or the UserError that training would begin with."""
-    config = load_config(path, overrides)
+    config = load_config(path, overrides, plugins)
     if config.train.tensorboard:
         require_tensorboard(config.train.where("tensorboard"))
     backend, kernels = recording(backends.select(config.device, config.threads, tf32=config.train.tf32))

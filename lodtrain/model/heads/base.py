@@ -17,6 +17,7 @@ from lodtrain.lod import Array, Level, LoDTensor, tensor
 from lodtrain.model.build.assembly import Feed
 from lodtrain.model.build.block import LayerContext, LayerOptions, Outputs
 from lodtrain.model.forward import Run
+from lodtrain.model.heads.custom import METRICS, check_declared
 from lodtrain.model.layers.derived import ATTR_HELP
 from lodtrain.model.metrics import Metric, Tally
 from lodtrain.options import NonNegative, TrainingOnly, option
@@ -72,14 +73,22 @@ class HeadOptions(LayerOptions):
     target: str = option("The field to predict.")
     weight: TrainingOnly[NonNegative] = option("A factor on this head's loss.", default=1.0)
     reduction: Reduction = option(REDUCTION_HELP, default="token")
+    metrics: TrainingOnly[list[str]] = option("Further metrics, which plug-ins declare.", default=[])
     param_attr: WeightAttr = option(ATTR_HELP["param_attr"], default=None)
     bias_attr: BiasAttr = option(ATTR_HELP["bias_attr"], default=None)
+
+    def check(self) -> None:
+        super().check()
+        for name in self.metrics:
+            check_declared(self, "metrics", name, METRICS)
 
     def head(self, context: LayerContext) -> Head:
         raise NotImplementedError
 
     def build(self, context: LayerContext) -> Outputs:
         head = context.assembly.heads[context.name] = self.head(context)
+        if self.metrics and not head.mistake_view:
+            raise self.error(f"a {self.type_name} gives no answer to compare with a target", "metrics")
         return {"": head.scores}
 
 
@@ -110,6 +119,7 @@ class Head(ABC):
         self.input = context.input()
         self.lineage = self.assembly.lineages()[self.input]
         self.target = self.assembly.inputs[options.target]
+        self.custom_metrics = [METRICS[name] for name in options.metrics]
         self.statistics: Any = None  # what `fit` found in train; a checkpoint may lack it
 
     def project(self, size: int) -> Variable:

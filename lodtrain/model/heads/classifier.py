@@ -27,6 +27,7 @@ from lodtrain.model.heads.base import (
     MistakeView,
     Record,
 )
+from lodtrain.model.heads.custom import LOSSES, check_declared, custom_loss
 from lodtrain.model.metrics import Metric, Tally, score
 from lodtrain.model.metrics.class_metrics import ClassScorer, class_statistics
 from lodtrain.model.metrics.label_sets import (
@@ -50,6 +51,7 @@ def _binary_auc(tally: Tally) -> float:
     return mean_auc([auc(np.concatenate(tally["margins"]), np.concatenate(tally["positive"]))])
 
 
+_ONE_HOT = "@one_hot"
 _AUC = Metric("auc", _binary_auc, higher_is_better=True)
 
 
@@ -64,6 +66,14 @@ class ClassifierOptions(HeadOptions, type="classifier"):
         "The share of the target that is spread evenly.", default=0.0
     )
     threshold: Share = option("For `labels`: the probability above which one is predicted.", default=0.5)
+    loss: TrainingOnly[str | None] = option(
+        "One that a plug-in declares. Default: cross-entropy.", default=None
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.loss is not None:
+            check_declared(self, "loss", self.loss, LOSSES)
 
     def head(self, context: LayerContext) -> Head:
         several = context.field(self.target, self.where("target")).is_multi_hot
@@ -124,7 +134,13 @@ class SingleLabel(_Classifier):
             raise options.error(
                 "only a target of type labels has a threshold. Try class_weights", "threshold"
             )
-        self.loss = apply(SoftmaxCrossEntropy(options.label_smoothing), self.scores, self.target)
+        smoothing, count = options.label_smoothing, len(self.classes)
+        if options.loss:
+            target = context.assembly.fed(self.field.name + _ONE_HOT, count, "float32", self.field.lod_level)
+            target = layers.scale(target, 1 - smoothing, smoothing / count)
+            self.loss = layers.reduce_sum(custom_loss(options.loss, self.scores, target), 1, keep_dim=True)
+        else:
+            self.loss = apply(SoftmaxCrossEntropy(smoothing), self.scores, self.target)
         self._weigh_loss(context)
         self.fixed_shape = not self.field.lod_level
         self.mistake_view = (
@@ -146,8 +162,12 @@ class SingleLabel(_Classifier):
         return np.asarray(counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1))
 
     def extend_feed(self, batch: Batch, feed: Feed) -> None:
+        ids = feed[self.field.name]
+        if self.options.loss:
+            one_hot = ids.rows == np.arange(len(self.classes))
+            feed[self.field.name + _ONE_HOT] = tensor(one_hot.astype(np.float32), ids.levels)
         if self.options.class_weights:
-            ids, weights = feed[self.field.name], self._class_weights().astype(np.float32)
+            weights = self._class_weights().astype(np.float32)
             feed[self._weights_name] = tensor(weights.take(ids.rows, mode="clip"), ids.levels)
 
     def tally(self, run: Run) -> Tally:
@@ -200,7 +220,12 @@ class MultiLabel(_Classifier):
         super().__init__(options, context)
         smoothing = options.label_smoothing
         target = layers.scale(self.target, 1 - smoothing, smoothing / 2) if smoothing else self.target
-        self.loss = apply(PointwiseLoss("logistic"), self.scores, target)
+        if options.loss:
+            self.loss = custom_loss(options.loss, self.scores, target)
+        else:
+            self.loss = apply(PointwiseLoss("logistic"), self.scores, target)
+        if options.class_weights and self.loss.width != len(self.classes):
+            raise options.error("this needs a loss that gives an entry for each label", "class_weights")
         self._weigh_loss(context)
 
     def fit(self, train: Dataset) -> Record:

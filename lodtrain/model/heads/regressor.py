@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from typing import TYPE_CHECKING, Literal, final
+from typing import TYPE_CHECKING, Any, cast, final
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from lodtrain.model.heads.base import (
     MistakeView,
     Record,
 )
+from lodtrain.model.heads.custom import LOSSES, check_declared, custom_loss
 from lodtrain.model.metrics import Metric, Tally, ratio, score
 from lodtrain.ops.pointwise_loss import PointwiseLoss
 from lodtrain.options import TrainingOnly, option
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from lodtrain.graph.onnx import Graph, Padded
 
 _FLAT = "@flat"
+_LOSSES = ("mse", "mae", "huber")
 _METRICS = (
     Metric("rmse", lambda tally: math.sqrt(ratio(tally["squared"], tally["count"])), higher_is_better=False),
     Metric("mae", lambda tally: ratio(tally["absolute"], tally["count"]), higher_is_better=False),
@@ -44,7 +46,13 @@ _BASELINES = ("mean", "last value")
 class RegressorOptions(HeadOptions, type="regressor"):
     """Predicts a `number`, each step of a `series`, or all of a `future` series at once."""
 
-    loss: TrainingOnly[Literal["mse", "mae", "huber"]] = option("Taken on the scaled target.", default="mse")
+    loss: TrainingOnly[str] = option(
+        "mse, mae, huber, or one that a plug-in declares. Taken on the scaled target.", default="mse"
+    )
+
+    def check(self) -> None:
+        super().check()
+        check_declared(self, "loss", self.loss, [*_LOSSES, *LOSSES])
 
     def head(self, context: LayerContext) -> Head:
         return Regressor(self, context)
@@ -72,7 +80,12 @@ class Regressor(Head):
         self.fixed_shape = not field.lod_level or field.steps is not None
         self.scores = self.project(field.width * ((field.steps or 1) if self._at_once else 1))
         target = context.assembly.fed(field.name + _FLAT, self.scores.width) if self._at_once else self.target
-        self.loss = layers.scale(apply(PointwiseLoss(options.loss), self.scores, target), 1 / field.width)
+        if options.loss in LOSSES:
+            loss = custom_loss(options.loss, self.scores, target)
+        else:
+            loss = apply(PointwiseLoss(cast(Any, options.loss)), self.scores, target)
+        # The mean over a row's entries, for each of the target's rows that it holds.
+        self.loss = layers.scale(loss, self.scores.width / loss.width / field.width)
         numeric = (other for other in fields.values() if isinstance(other, NumericField))
         self._past = next((past for past in numeric if _channels(field, past)), None)
         view = MistakeView("values", layout="curves") if field.lod_level else MistakeView("value")

@@ -67,7 +67,10 @@ class Formula(LayerOptions, type="formula"):
         inputs = context.inputs()
         if len(inputs) != len(self.input_names):
             raise ValueError(f"the formula has the inputs {', '.join(self.input_names)}. Name one for each")
+        learned = context.assembly.parameter_count()
         result = self._value(self._tree, dict(zip(self.input_names, inputs, strict=True)))
+        if context.assembly.parameter_count() > learned:
+            raise ValueError("a function here has parameters. Give it a layer of its own, and name that here")
         assert isinstance(result, Variable)
         return {"": result}
 

@@ -11,6 +11,7 @@ from typing import Any
 from lodtrain import checkpoint
 from lodtrain.backends import Backend
 from lodtrain.config import dump
+from lodtrain.config.plugins import plugin_names
 from lodtrain.data import Dataset, Splits
 from lodtrain.errors import UserError, log
 from lodtrain.reports.events import require_tensorboard
@@ -44,6 +45,7 @@ def train(
     resume: bool = False,
     overwrite: bool = False,
     on_epoch: OnEpoch | None = None,
+    plugins: Sequence[str | Path] = (),
 ) -> dict[str, Any]:
     """Train a config's model in the folder `output`, by default runs/<the config's name>.
 
@@ -52,18 +54,21 @@ def train(
     `output`, `epochs`, `steps`, `best` (`epoch`, `step`, `monitor`, `score`) and `test`, as `evaluate` gives.
     `on_epoch` gets each line of metrics as a dict, once `last` is saved. It raises StopIteration to end the
     run early and still get the result.
+    `plugins` are added to those that the config lists.
     Ctrl-C raises KeyboardInterrupt and SIGTERM raises SystemExit, once `last` is saved.
     Under an MPI launcher every rank makes this call and gets the result, and the first calls `on_epoch`.
     """
     if isinstance(overrides, str):
         raise TypeError(f"train: overrides is a list, as in [{overrides!r}]")
+    names = plugin_names(plugins)
     with launched().together():
-        options = load_config(config, overrides)
+        options = load_config(config, overrides, names)
     if isinstance(config, Mapping):
         folder, how = Path("runs/model" if output is None else output), _SAME_CALL
     else:
         folder = Path("runs", Path(config).stem) if output is None else Path(output)
-        how = shlex.join(["lodtrain", "train", str(config), *overrides, "--output", str(folder), "--resume"])
+        given = [*overrides, *(f"--plugin={name}" for name in names)]
+        how = shlex.join(["lodtrain", "train", str(config), *given, "--output", str(folder), "--resume"])
     return run_job(options, None, folder, on_epoch, resume=resume, overwrite=overwrite, how_to_resume=how)
 
 

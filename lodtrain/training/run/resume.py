@@ -30,6 +30,7 @@ _LOCATIONS = (  # Files may move, since their content is compared or is not read
 _ADJUSTABLE = (
     "device",
     "threads",
+    "plugins",
     "train.epochs",
     "train.max_steps",
     "train.patience",

@@ -64,5 +64,5 @@ class Reading:
                 log.info(f"Column {column!r} is read as numbers in {style.unit!r}.")
             if len(shown) == 1:
                 ((mark, dialect),) = shown
-                styles[column] = replace(style, mark=mark, dialect=dialect)
+                styles[column] = replace(style, mark=mark, dialect=dialect, is_whole=not style.mark)
         return Conventions(numbers=styles, date_order=self.date_order, written_lists=self.written_lists)

@@ -39,6 +39,7 @@ class NumberStyle(Options):
 
     mark: Mark | None = option("The decimal mark, if any number showed it.", default=None)
     dialect: Mark | None = option("The mark that the file's delimiter suggested.", default=None)
+    is_whole: bool = option("Whether the mark is the other columns', as this one has none.", default=False)
     unit: str = option("What stands beside each number, such as %.", default="")
 
 
@@ -155,12 +156,7 @@ class NumberReader:
         """The decimal mark for a number such as 1,234."""
         written: Mark = "." if "." in text else ","
         if self._trained and self._trained.mark:
-            # A file with another delimiter than train's comes from another locale.
-            if written != self._trained.mark and written == self._dialect != self._trained.dialect:
-                reason = f"as the file's delimiter suggests, though train has {self._trained.mark!r}"
-                self._warn(text, f"is read with the decimal mark {written!r}, {reason}")
-                return written
-            return self._trained.mark
+            return self._follow_train(text, written, self._trained.mark, self._trained)
         if seen := self._seen or self._marks.get(self._where.source):
             if self._trained and seen != written:
                 self._warn(text, f"is read as thousands, since a number before it has the mark {seen!r}")
@@ -170,6 +166,19 @@ class NumberReader:
         if written == "." and self._dialect == ",":
             self._warn(text, f"is read with a decimal point, but may be thousands. {self._remedy}")
         return written
+
+    def _follow_train(self, text: str, written: Mark, mark: Mark, style: NumberStyle) -> Mark:
+        # A file with another delimiter than train's comes from another locale.
+        is_foreign = self._dialect not in (None, mark, style.dialect)
+        if is_foreign and (written != mark or style.is_whole):
+            reason = f"as the file's delimiter suggests, though train has {mark!r}"
+            self._warn(text, f"is read with the decimal mark {_OTHER[mark]!r}, {reason}")
+            return _OTHER[mark]
+        if is_foreign or self._marks.get(self._where.source, mark) != mark:
+            self._warn(
+                text, f"is read with train's decimal mark, {mark!r}, though this file suggests another"
+            )
+        return mark
 
     @property
     def _remedy(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from functools import cached_property
@@ -56,6 +57,15 @@ class Vocabulary:
             if (value := _value(entry)) is not None:
                 found.setdefault(value, []).append(entry)
         return found
+
+    def alike(self) -> list[list[str]]:
+        """The entries that may be one class: equal in value, or but for case, width or a full stop."""
+        found: dict[Decimal | str, list[str]] = {}
+        for entry in self.entries:
+            plain = unicodedata.normalize("NFKC", entry).casefold().rstrip(".") or entry
+            value = _value(entry)
+            found.setdefault(plain if value is None else value, []).append(entry)
+        return [entries for entries in found.values() if len(entries) > 1]
 
     def equal(self, name: str) -> str | None:
         """The one entry with the value of `name`, as 1.0 for 1 or True for true."""

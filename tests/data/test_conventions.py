@@ -109,9 +109,31 @@ def test_a_new_class_is_named_once_with_its_line(configure, ask, caplog):
     assert caplog.text.count("train lacks: 'c'") == 1 and "new.csv:3" in caplog.text
 
 
-def test_two_spellings_in_train_stay_apart_with_a_warning(configure, caplog):
-    assert read(configure({"a.csv": "x\n1\n1.0\n"}, {"x": "label"})) == {"x": ["1", "1.0"]}
-    assert "'1' and '1.0'" in caplog.text
+@pytest.mark.parametrize("names", [["1", "1.0"], ["POS", "pos"], ["pos", "pos."], ["a", "\uff41"]])
+def test_two_spellings_in_train_stay_apart_with_a_warning(configure, caplog, names):
+    assert read(configure({"a.csv": "\n".join(["x", *names])}, {"x": "label"})) == {"x": names}
+    assert " and ".join(map(repr, names)) in caplog.text
+
+
+def test_a_word_that_only_curly_quotes_make_unknown_is_named(configure, ask, caplog):
+    options = configure({"a.csv": "x\nit's good\n"}, {"x": "tokens"})
+    assert ask(options, "x", [{"x": "it\u2019s good"}] * 2) == [["<unk>", "good"]] * 2
+    assert caplog.text.count('as train writes "it\'s"') == 1
+
+
+@pytest.mark.parametrize(
+    ("train", "new", "values", "warning"),
+    [
+        ("a,b\n1.5,1200\n", "a;b\n2,5;1.300\n", [2.5, 1300], "as the file's delimiter suggests"),
+        ("a,b\n1.5,1.25\n", "a;b\n2.5;1.250\n", [2.5, 1.25], "this file suggests another"),
+        ("a,b\n1.5,1.25\n", "a\tb\n2,5\t1.250\n", [2.5, 1.25], "this file suggests another"),
+    ],
+)
+def test_a_point_in_a_file_of_another_locale_gets_a_warning(
+    configure, ask, caplog, train, new, values, warning
+):
+    assert ask(configure({"a.csv": train}, {"x": RAW_NUMBER | {"column": ["a", "b"]}}), "x", new) == [values]
+    assert warning in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from lodtrain.advice.init.columns import Kind, Profile
 from lodtrain.advice.init.draft import Draft
+from lodtrain.data import Vocabulary
 
 _MOST_SPELLED = 3_000_000  # characters; beyond that, words alone do about as well in far less time
 
@@ -52,7 +52,8 @@ def set_target(draft: Draft, column: Profile, kind: str) -> None:
     if kind in ("label", "tags") and counts:
         ((name, count),) = counts.most_common(1)
         reason += f": {len(counts):,} classes, {count / counts.total():.0%} {name[:30]!r}"
-        _note_spellings(draft, counts)
+        for name, other, *_ in Vocabulary(counts).alike()[:1]:
+            draft.remarks.append(f"{name!r} and {other!r} count as two classes. Should they be one?")
     options = {}
     if kind == "tokens" and column.lengths.mean() < 1.2:
         options["split"] = "chars"
@@ -60,12 +61,3 @@ def set_target(draft: Draft, column: Profile, kind: str) -> None:
         options["separator"] = column.separator
     unnamed = "tags" if kind == "tags" else "target"
     draft.target = draft.add_field(column.name or unnamed, kind, column, reason, **options)
-
-
-def _note_spellings(draft: Draft, classes: Iterable[str]) -> None:
-    seen: dict[str, str] = {}
-    for name in classes:
-        other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name, name)
-        if other != name:
-            draft.remarks.append(f"{other!r} and {name!r} count as two classes. Should they be one?")
-            return

@@ -48,17 +48,22 @@ class SymbolOptions(FieldOptions):
             counts.update(_counts(raw))
         if not counts.keys() - {UNKNOWN, BOUNDARY}:
             raise self.error(f"{name!r} is empty in every example of train. Is its column the right one?")
-        return self._numbered(counts)
-
-    def _numbered(self, counts: Mapping[str, int]) -> Vocabulary:
-        vocabulary = Vocabulary.of_classes(counts)
-        if alike := [names for names in vocabulary.by_value.values() if len(names) > 1]:
+        vocabulary = self._numbered(counts)
+        has_classes = any(raw.places for raw in train) and self.is_closed(vocabulary)
+        if has_classes and (alike := vocabulary.alike()):
             shown = "; ".join(" and ".join(map(repr, names)) for names in alike[:_MOST_SHOWN])
             log.warning(
-                f"{self.where()}: these are equal in value, but count as separate classes: {shown}. "
+                f"{self.where()}: these look the same, but count as separate classes: {shown}. "
                 "If they are the same, write them alike"
             )
         return vocabulary
+
+    def _numbered(self, counts: Mapping[str, int]) -> Vocabulary:
+        return Vocabulary.of_classes(counts)
+
+    def is_closed(self, vocabulary: Vocabulary) -> bool:
+        """Whether it should hold every value, so that another is worth a warning."""
+        return True
 
     def extend(self, former: Field, fitted: Vocabulary) -> Vocabulary | None:
         """The former entries keep their ids. If train has none of them, this is another task."""
@@ -110,6 +115,7 @@ class SymbolCollector(Collector):
 class SymbolField(Field):
     """Rows are ids. A class that train lacks has an id of len(vocabulary) or more."""
 
+    options: SymbolOptions
     fitted: Vocabulary
     dtype = "int64"
 
@@ -120,11 +126,6 @@ class SymbolField(Field):
     @property
     def vocabulary(self) -> Vocabulary:
         return self.fitted
-
-    @property
-    def is_closed(self) -> bool:
-        """Whether a value that train lacks is worth a warning."""
-        return True
 
     def conform(self, raw: Raw, split: str, is_news: Callable[[Hashable], bool]) -> Raw:
         """A class's own spelling wins, then the one class of equal value."""
@@ -138,7 +139,7 @@ class SymbolField(Field):
             name, known = next(iter(respelt.items()))
             more = ", and others likewise" if len(respelt) > 1 else ""
             log.warning(f"{raw.places[name]}: {self.name!r} reads {name!r} as train's {known!r}{more}")
-        lacking = [name for name in strangers if name not in respelt] if self.is_closed else []
+        lacking = [name for name in strangers if name not in respelt and self.options.is_closed(vocabulary)]
         if new := [name for name in lacking if name in present and is_news(name)]:
             shown = ", ".join(f"{name!r} ({raw.places[name]})" for name in new[:_MOST_SHOWN])
             log.warning(

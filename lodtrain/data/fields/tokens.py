@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -15,14 +16,17 @@ from lodtrain.data.blocks import count_ids
 from lodtrain.data.cells import as_text, normalized, words
 from lodtrain.data.example import Example
 from lodtrain.data.fields.base import FUTURE_HELP, Field, FieldOptions
+from lodtrain.data.fields.collector import Raw
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
 from lodtrain.data.segments import LISTABLE, Segmenter, Unit, text_tokens
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
-from lodtrain.errors import suggest
+from lodtrain.errors import log, suggest
 from lodtrain.lod import Level, Levels, LoDTensor, flatten
 from lodtrain.options import Size, option
 
 _JOINTS = {"lines": "\n", "words": " ", "text": " ", "chars": ""}  # outermost first
+_QUOTE = re.compile("['\"\u2018\u2019\u201c\u201d]")
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
 _SPECIALS = [UNKNOWN, BOUNDARY]
 _ENOUGH_TOKENS = 20  # to judge a share by
 _MOSTLY = 0.8
@@ -93,6 +97,9 @@ class Tokens(SymbolOptions, type="tokens"):
             raise self.error(f"no token occurs {self.min_count} times in train. Lower it", "min_count")
         return vocabulary
 
+    def is_closed(self, vocabulary: Vocabulary) -> bool:
+        return self.min_count == 1 and self.max_size is None and len(vocabulary) <= _MOST_CLASSES
+
     def extend(self, former: Field, fitted: Vocabulary) -> Vocabulary | None:
         is_alike = isinstance(former, TokensField) and former.joint == _JOINTS[self.units[-1]]
         return super().extend(former, fitted) if is_alike else None
@@ -162,10 +169,23 @@ class TokensField(SymbolField):
     options: Tokens
     has_unknown_token = True
 
-    @property
-    def is_closed(self) -> bool:
-        keeps_all = self.options.min_count == 1 and self.options.max_size is None
-        return keeps_all and len(self.vocabulary) <= _MOST_CLASSES
+    def conform(self, raw: Raw, split: str, is_news: Callable[[Hashable], bool]) -> Raw:
+        """Word processors curl quotes, which makes other tokens of words such as it's."""
+        for token in filter(_QUOTE.search, raw.symbols):
+            known = (
+                None if token in self.vocabulary.ids else self._with_quotes.get(token.translate(_STRAIGHT))
+            )
+            if known and is_news(_QUOTE):
+                log.warning(f"{split}: {token!r} is unknown to {self.name!r}, as train writes {known!r}")
+                break
+        return super().conform(raw, split, is_news)
+
+    @cached_property
+    def _with_quotes(self) -> dict[str, str]:
+        """The tokens that have a quote, unless train itself writes them in both ways."""
+        tokens = list(filter(_QUOTE.search, self.vocabulary))
+        spelling = {token.translate(_STRAIGHT): token for token in tokens}
+        return spelling if len(spelling) == len(tokens) else {}
 
     @property
     def joint(self) -> str:

@@ -110,6 +110,7 @@ OTHER_SCRIPTS = [
     ("\n".join(f"{character} O" for character in CHINESE), "gb18030"),
     ("今天下午我們去圖書館借了幾本關於歷史的書，回來的路上開始下雨。", "big5"),
     (JAPANESE, "shift_jis"),
+    (JAPANESE, "iso-2022-jp"),
     (KOREAN, "euc-kr"),
     (RUSSIAN, "cp1251"),
     (RUSSIAN, "koi8-r"),
@@ -119,7 +120,7 @@ OTHER_SCRIPTS = [
 @pytest.mark.parametrize(("text", "encoding"), OTHER_SCRIPTS, ids=[case[1] for case in OTHER_SCRIPTS])
 def test_another_script_is_refused_until_its_encoding_is_stated(text, encoding):
     data = f"text\n{text}\n".encode(encoding)
-    with pytest.raises(UserError, match=r"a\.txt:\d: byte .* set data\.encoding"):
+    with pytest.raises(UserError, match=r"a\.txt:\d: (byte|this text) .* set data\.encoding"):
         read(data)
     assert read(data, encoding) == ["text", *text.split("\n")]
 
@@ -148,9 +149,7 @@ def test_a_fallback_leaves_unicode_alone(saved_as, fallback):
     assert read(TEXT.encode(saved_as), Fallback(fallback)) == LINES
 
 
-@pytest.mark.parametrize(
-    ("text", "encoding"), [*OTHER_SCRIPTS, ("一\n天\n下", "gb18030"), (JAPANESE, "iso-2022-jp")]
-)
+@pytest.mark.parametrize(("text", "encoding"), [*OTHER_SCRIPTS, ("一\n天\n下", "gb18030")])
 def test_a_fallback_reads_a_whole_file_though_some_lines_pass_for_utf_8(text, encoding, caplog):
     assert read(text.encode(encoding), Fallback(encoding)) == text.split("\n")
     assert not caplog.messages

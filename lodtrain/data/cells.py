@@ -20,6 +20,8 @@ _WRITTEN_SYMBOLS = re.compile(
 )
 _NUMPY_SCALAR = re.compile(rf"np\.[a-z]+[\d_]*\(({_QUOTED}|[^()]*)\)")
 _R_VECTOR = re.compile(rf"c\(((?:(?:{_SYMBOL.pattern}|NA)(?:,\s*|(?=\))))++)\)")
+_TUPLE = re.compile(rf"\(((?:(?:{_NUMBER}|nan), )++(?:{_NUMBER}|nan)|{_NUMBER},)\)")
+_NUMPY_MATRIX = re.compile(r"\[(?:\[[-+.\de\sna]*\]\s*)++\]")
 _EMPTY = ("set()", "character(0)", "numeric(0)", "integer(0)")
 
 
@@ -46,11 +48,13 @@ def normalized(text: str, form: Literal["NFC", "NFD"] = "NFC") -> str:
 
 
 def _in_brackets(text: str) -> str:
-    """R's c(1, 2) and NumPy's [np.int64(1), np.int64(2)] as [1, 2]."""
+    """A tuple, R's c(1, 2), and NumPy's [np.int64(1), np.int64(2)] or [[1 2]], as a list with commas."""
     if text.startswith("[np."):
         return _NUMPY_SCALAR.sub(r"\1", text)
-    if vector := _R_VECTOR.fullmatch(text):
+    if vector := _R_VECTOR.fullmatch(text) or _TUPLE.fullmatch(text):
         return f"[{vector[1]}]"
+    if _NUMPY_MATRIX.fullmatch(text):
+        return json.dumps([row.split() for row in re.findall(r"\[([^][]*)\]", text)])
     return "[]" if text in _EMPTY else text
 
 

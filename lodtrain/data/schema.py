@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any, final
 
 from lodtrain.data.example import Example
@@ -62,13 +62,13 @@ def fit_fields(options: DataOptions, train: Mapping[str, Raw]) -> dict[str, Fiel
 
 
 def extend_fields(
-    options: DataOptions, fields: Mapping[str, Field], former: Mapping[str, Field]
+    options: DataOptions, fields: Mapping[str, Field], former: Mapping[str, Field], targets: Container[str]
 ) -> dict[str, Field]:
     """`former[name]` is an earlier model's field, whose fit the field `name` takes over and adds to."""
     fitted = {name: field.fitted for name, field in fields.items()}
     for name, earlier in former.items():
         owner = options.fields[name].owner(name)
-        fitted[owner] = options.fields[owner].extend(earlier, fitted[owner]) or fitted[owner]
+        fitted[owner] = options.fields[owner].extend(earlier, fitted[owner], name in targets) or fitted[owner]
     return _fields(options, fitted)
 
 

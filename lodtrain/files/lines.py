@@ -27,7 +27,8 @@ _WIDE_ENCODINGS = {
 
 # A byte that does not decode becomes a lone surrogate, so that it is dealt with once its line is known.
 _BAD_BYTE = re.compile("[\udc00-\udcff]")
-_NOT_UTF8 = re.compile("[\udc00-\udcff]|\x1b[$]")  # ISO 2022 has only ASCII bytes, and shifts by escapes
+_ISO_2022 = re.compile("\x1b[$][@AB()]")  # it has only ASCII bytes, and shifts by escapes
+_NOT_UTF8 = re.compile(f"{_BAD_BYTE.pattern}|{_ISO_2022.pattern}")
 _AS_CP1252 = {0xDC00 + byte: bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256)}
 # In Big5 and Shift-JIS, a character's second byte may be an ASCII one from @ to ~.
 _CLUSTER = re.compile(r"(?:[^\0-\x7f][@-~]?)++")
@@ -68,8 +69,11 @@ def read_lines(source: Source, encoding: Encoding = None, *, any_script: bool = 
         for number, line in enumerate(_decoded_lines(stream, codec or "utf-8", source), 1):
             if number == 1:
                 _check_first_line(line, source)
-            if fallback and not codec and _BAD_BYTE.search(line):
+            if fallback and not codec and _NOT_UTF8.search(line):
                 line = line.encode(errors="surrogateescape").decode(fallback, "lodtrain.mark")
+            if "\x1b" in line and not (codec or any_script) and _ISO_2022.search(line):
+                message = "this text is in ISO 2022. Save the file as UTF-8, or set data.encoding"
+                raise UserError(f"{message} to one such as iso2022_jp.", Where(str(source), number))
             if not line.isascii() and (bad := _BAD_BYTE.search(line)):
                 where = Where(str(source), number)
                 problem = f"byte 0x{ord(bad[0]) - 0xDC00:02x} is not valid {codec or fallback or 'UTF-8'}"

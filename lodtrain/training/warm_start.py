@@ -57,7 +57,8 @@ def inherited_fields(config: Config, fields: dict[str, Field]) -> dict[str, Fiel
     for (name, axis), field in _fields_along_axes(network).items():
         if earlier := former_axes.get((loaded.get(name, ""), axis)):
             pairs[field.name] = earlier
-    inherited = extend_fields(config.data, fields, pairs)
+    targets = {head.field.name for head in network.heads.values()}
+    inherited = extend_fields(config.data, fields, pairs, targets)
     kept = [
         f"{name} ({len(field.vocabulary) - len(pairs[name].vocabulary):,} entries added)"
         if field.vocabulary

@@ -224,3 +224,32 @@ def test_the_command_overwrites_only_when_asked(start, capsys):
     assert (status("--output", "a.csv", "--overwrite"), Path("a.csv").read_text()) == (2, REVIEWS)
     assert status("--overwrite") == 0
     assert capsys.readouterr().out == Path("a.yaml").read_text() != "mine"
+
+
+def test_a_decimal_comma_in_one_column_settles_the_points_of_another(start):
+    text = "visits;price;label\n" + numbered(
+        lambda n: f"{n % 9 + 1}.{n * 37 % 900 + 100};{n * 7 % 11},5;{'ab'[n % 2]}"
+    )
+    assert start({"a.csv": text}).data.decimal == ","
+
+
+@pytest.mark.parametrize(
+    "time",
+    [
+        lambda n: f"{n % 12 + 1:02}.{2010 + n // 12}",
+        lambda n: f"{1990 + n // 4}Q{n % 4 + 1}",
+        lambda n: f"{2010 + n // 12}年{n % 12 + 1}月1日",
+        lambda n: f"{n} days 12:00:00",
+    ],
+)
+def test_months_quarters_and_spans_are_times(start, time):
+    config = start({"a.csv": "when,sales\n" + numbered(lambda n: f"{time(n)},{n * 7 % 31 + 0.5}", 120)})
+    assert config.data.order_by == "when" and config.data.window
+
+
+def test_a_time_that_cannot_be_read_is_not_taken_for_a_text(start):
+    text = "user,date,x,churned\n" + numbered(
+        lambda n: f"u{n % 10},le {n // 10 + 10} mai,{n * 0.3:.1f},{n % 2}"
+    )
+    with pytest.raises(UserError, match="'le 10 mai' is no number or date"):
+        start({"a.csv": text})

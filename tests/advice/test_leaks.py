@@ -118,3 +118,8 @@ def test_a_forecast_keeps_the_past_of_its_parts(start):
         "date a b y", [[day(n), *row] for n, row in enumerate(amounts(lambda a, b, c: [a, b, a + b]))]
     )
     assert choices(start({"a.csv": text})) == "regressor y < y a b in date ahead 1"
+
+
+def test_a_one_hot_target_is_left_out(start):
+    made = rows(lambda n, r: [int(n % 3 == 1), int(n % 3 == 2), *noise(r), "abc"[n % 3]])
+    assert choices(start({"a.csv": table("b c x label", made)})) == "classifier label < x"

@@ -100,3 +100,14 @@ def test_kept_columns_and_comments_come_back(tagged):
     assert (example.kept("id"), with_tags(example, {-1: ["X", "Y"]})) == ("7", "Ada X\nsings Y\n\n")
     (example,) = tagged("new.conll", "# id = 1\nAda\tO\n")
     assert with_tags(example, {-1: ["X"]}) == "# id = 1\nAda\tO\tX\n\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("new.csv", "id,tokens\n1,\"['Ada', 'sings']\"\n"),
+        ("new.jsonl", '{"id": 1, "tokens": ["Ada", "sings"]}\n'),
+    ],
+)
+def test_a_table_may_hold_lists_of_tokens(tagged, name, text):
+    assert [example[0] for example in tagged(name, text)] == [["Ada", "sings"]]

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from lodtrain.data import Inputs, load_split, load_splits
+from lodtrain.data import Inputs, load_file, load_split, load_splits
 from lodtrain.data.splits.loader import describe
 from lodtrain.errors import UserError
-from tests.data.helpers import RAW_NUMBER, RAW_SERIES, REVIEWS, nested, read
+from tests.data.helpers import RAW_NUMBER, RAW_SERIES, REVIEWS, contents, nested, read
 
 
 @pytest.fixture
@@ -229,11 +229,41 @@ def test_dates_in_another_order_than_trains_get_a_warning(configure, ask, caplog
     assert "all are read as '%m %d %Y'" in caplog.text
 
 
-def test_a_month_with_its_year_is_no_number(configure):
-    table = "id;month;x\na;01.2025;2\na;12.2024;1\n"
-    assert read(configure({"a.csv": table}, {"x": RAW_SERIES}, group_by="id", order_by="month")) == {
+@pytest.mark.parametrize(
+    ("later", "earlier"),
+    [
+        ("01.2025", "12.2024"),
+        ("2025Q1", "2024Q4"),
+        ("2024年10月1日 8:00", "2024年9月30日 9:00"),
+        ("10 days 01:00:00", "9 days 23:00:00"),
+    ],
+)
+def test_months_quarters_and_spans_sort_by_time(configure, later, earlier):
+    table = f"id;at;x\na;{later};2\na;{earlier};1\n"
+    assert read(configure({"a.csv": table}, {"x": RAW_SERIES}, group_by="id", order_by="at")) == {
         "x": [[1, 2]]
     }
+
+
+def test_lists_that_are_out_of_order_get_a_warning(configure, caplog):
+    lines = '{"id": 1, "at": [1, 2], "x": [1, 2]}\n{"id": 2, "at": [2, 1], "x": [3, 4]}\n'
+    read(configure({"a.jsonl": lines}, {"x": RAW_SERIES}, group_by="id", order_by="at"))
+    assert "a.jsonl:2: 'at' is not in order" in caplog.text and "a.jsonl:1" not in caplog.text
+
+
+def test_the_na_of_r_is_no_group(configure):
+    table = "id,x\n" + "".join(f"{n},1\nNA,2\nNA,3\n" for n in range(3))
+    with pytest.raises(UserError, match=r"a.csv:3: most rows have the id NA"):
+        read(configure({"a.csv": table}, {"x": RAW_SERIES}, group_by="id"))
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("b.txt", "text\ttopic\nhi\ta\n"), ("b.out", '[{"text": "hi", "topic": "a"}]')]
+)
+def test_a_file_to_score_is_recognised_as_one_to_predict_is(configure, name, text):
+    options = configure({"a.csv": "text,topic\nhi,a\n", name: text}, REVIEWS)
+    dataset = load_file(options, load_splits(options, 1).fields, options.root / name)
+    assert contents(dataset) == {"text": [["hi"]], "topic": ["a"]}
 
 
 @pytest.mark.parametrize("option", ["group_by", "order_by"])
@@ -261,6 +291,8 @@ def test_new_classes_of_one_field_do_not_silence_those_of_another(configure, cap
         ("c(1.5, NA, 2)", [1.5, 1.5, 2]),
         ("[np.float64(1.5), np.float64(nan), np.int64(2)]", [1.5, 1.5, 2]),
         ("numeric(0)", []),
+        ("(1.5, nan, 2)", [1.5, 1.5, 2]),
+        ("[[ 1.5]\n [-2. ]]", [1.5, -2]),
     ],
 )
 def test_series_as_r_and_numpy_write_them(configure, cell, values):

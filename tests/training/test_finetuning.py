@@ -149,3 +149,25 @@ def test_mistakes_are_refused(home, monkeypatch, override, message):
     with pytest.raises(UserError) as caught:
         start("moods.yaml", f"train.{override}")
     assert message in str(caught.value) and f"train.{override.partition('=')[0]}" in str(caught.value)
+
+
+def test_input_classes_are_kept_and_another_spelling_is_no_new_class(tmp_path):
+    def configure(shop, classes):
+        write_jsonl(tmp_path / "train.jsonl", [{"shop": shop, "y": classes[n % 2]} for n in range(8)])
+        fields = {"shop": {"type": "label"}, "y": {"type": "label"}}
+        return {
+            "data": {"train": str(tmp_path / "train.jsonl"), "valid": None, "test": 0.25, "fields": fields},
+            "model": {
+                "embed": {"type": "embedding", "size": 3},
+                "out": {"type": "classifier", "target": "y"},
+            },
+            "train": {"epochs": 1},
+        }
+
+    lt.train(configure("old", [0, 1]), output=tmp_path / "base")
+    config, start_from = configure("new", [0.0, 1.0]), f"train.init_from={tmp_path / 'base'}"
+    splits = load_data(load_config(config, [start_from]))
+    assert [field.vocabulary.entries for field in splits.fields.values()] == [["old", "new"], ["0", "1"]]
+    assert set(splits.train["y"].rows.ravel()) == {0, 1}
+    lt.train(config, [start_from], tmp_path / "tuned")
+    assert lt.load(tmp_path / "tuned").evaluate()["examples"] == 2

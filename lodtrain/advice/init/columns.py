@@ -13,9 +13,10 @@ import numpy as np
 
 from lodtrain.data.cells import as_text, normalized, split_series, words, written_list, written_symbols
 from lodtrain.data.example import Column, Steps, folded
-from lodtrain.data.numbers import NumberReader
+from lodtrain.data.numbers import Mark, NumberReader
 from lodtrain.data.readers.exports import holds_spans
 from lodtrain.data.readers.header_rows import TARGET_NAME, TEXT_NAMES
+from lodtrain.data.readers.sort_keys import MONTH
 from lodtrain.data.readers.text import FASTTEXT_PREFIX
 from lodtrain.lod import Array, Indices
 
@@ -27,10 +28,12 @@ _CALENDAR_NAME = re.compile(
 )
 _CLOCK = r"\d\d?:\d\d[\d:.,]*( ?[ap]m)?( ?[a-z/_]+)?( ?[-+][\d:]+)?"
 _DAY = (
-    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}[-/]\d\d?|\d\d?/\d{4}|"
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d{4}[-/]\d\d?|\d\d?[/.]\d{4}|\d{4}[- ]?q[1-4]|\d+ days?|"
+    r"\d{4}[年년] ?\d\d?[月월]( ?\d\d?[日일])?|"
     r"(\d\d?[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?[- ](\d\d?,? )?\d{2,4}"
 )
 _DATE = re.compile(rf"([a-z]+,? )?({_DAY})([ T,]+{_CLOCK})?|{_CLOCK}", re.I)
+_ANY_TIME = re.compile(rf"{_DATE.pattern}|.{{0,30}}\d\d.{{0,30}}", re.I)
 # As 20240131, or as seconds or milliseconds since 1970.
 _NUMBERED_TIME = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d|1\d{9}(\d{3})?")
 _BOOKKEEPERS_NEGATIVE = re.compile(r"\W?\(\W?[\d.,]+\)|[\d.,]+-")
@@ -63,7 +66,10 @@ class Kind(StrEnum):
 class Profile:
     """One column of a sample. `stated` is its kind, if the file's format says."""
 
-    def __init__(self, column: Column, cells: list[Any], stated: Kind | None = None) -> None:
+    def __init__(
+        self, column: Column, cells: list[Any], stated: Kind | None = None, decimal: Mark | None = None
+    ) -> None:
+        self._marks: tuple[Mark, ...] = (decimal,) if decimal else (".", ",")
         self.column = column
         self.cells = _with_lists(cells)
         self.stated = stated
@@ -131,7 +137,7 @@ class Profile:
     @cached_property
     def numbers(self) -> Array | None:
         """A number for each row, or NaN, if that is what the cells hold."""
-        if isinstance(self.cells[0], _LISTS) or (numbers := _read_numbers(self.values)) is None:
+        if isinstance(self.cells[0], _LISTS) or (numbers := _read_numbers(self.values, self._marks)) is None:
             return None
         by_row: Array = np.append(numbers, np.nan)[self.codes]
         return by_row
@@ -144,7 +150,7 @@ class Profile:
         if self.numbers is not None or not re.match(r"[-+\[\s]*[\d.]", next(iter(self.values), "")):
             return self.numbers
         counts = Counter(_text(value) for cell in self.cells for value in _series_values(cell))
-        numbers = _read_numbers(counts)
+        numbers = _read_numbers(counts, self._marks)
         return None if numbers is None else numbers.repeat(list(counts.values()))
 
     @cached_property
@@ -244,8 +250,10 @@ class Profile:
         return self.stated is Kind.SPANS or holds_spans(self.cells[:_ROWS_TO_TELL])
 
     def _is_time(self) -> bool:
-        if self.numbers is None:
-            dates = sum(count for value, count in self.values.items() if _DATE.fullmatch(value))
+        if self.numbers is None or all(map(MONTH.fullmatch, self.values)):
+            # Where the name says so, a form that cannot be read is better refused than taken for a text.
+            form = _ANY_TIME if _TIME_NAME.fullmatch(self.name) and self.all_numbers is None else _DATE
+            dates = sum(count for value, count in self.values.items() if form.fullmatch(value))
             return dates >= min(NEARLY_ALL * self.values.total(), max(self.values.total() - 1, 1))
         if _TIME_NAME.fullmatch(self.name):
             return True
@@ -311,12 +319,12 @@ def _with_lists(cells: list[Any]) -> list[Any]:
     return read if all(isinstance(cell, list) for cell in read) else cells
 
 
-def _read_numbers(counts: Counter[str]) -> Array | None:
+def _read_numbers(counts: Counter[str], marks: tuple[Mark, ...]) -> Array | None:
     """A number for each value, if nearly all are numbers. One that is unreadable counts as 0.
 
     Many amounts in mixed units or as (1.50) are numbers too, so that their line is named when they are read.
     """
-    for mark in (".", ","):
+    for mark in marks:
         reader, numbers, spare = NumberReader(mark), [], (1 - NEARLY_ALL) * counts.total()
         for value, count in counts.items():
             try:

@@ -65,6 +65,8 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
         "data.header": "the first row looks like the others",
         "data.pattern": "each line seems to have a label",
     }
+    if sample.decimal:
+        draft.set_data("decimal", sample.decimal, "some columns show it, so 2.500 in the others is 2500")
     try:
         task.write(draft)
     except UserError as error:

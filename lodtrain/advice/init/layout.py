@@ -14,7 +14,7 @@ import numpy as np
 from lodtrain.advice.init.columns import NEARLY_ALL, Kind, Profile
 from lodtrain.data import DataOptions
 from lodtrain.data.conventions import Conventions, Reading
-from lodtrain.data.readers.sort_keys import sort_keys
+from lodtrain.data.readers.sort_keys import MONTH, sort_keys
 from lodtrain.errors import UserError, Where
 from lodtrain.lod import Array, Indices
 
@@ -57,8 +57,10 @@ class Layout:
     @cached_property
     def moments(self) -> Array | None:
         """Each row's time as a number. A time that cannot be read is reported when the config is tried."""
-        if self.time is None or self.time.numbers is not None:
-            return self.time.numbers if self.time else None
+        if self.time is None:
+            return None
+        if self.time.numbers is not None and not all(map(MONTH.fullmatch, self.time.values)):
+            return self.time.numbers
         with suppress(UserError):
             reading = Reading(None, Conventions(), is_train=True)
             keys = sort_keys(

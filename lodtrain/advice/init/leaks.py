@@ -31,6 +31,11 @@ def find_leaks(
     if len(rows) > _MOST_ROWS:
         rows = np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False)
     leaks = {column: leak for column in inputs if (leak := _leak(target, column, rows))}
+    flags = {
+        column: marked for column in inputs if (marked := _marked_class(target, column, rows)) is not None
+    }
+    if len(set(flags.values())) >= len(target.values) - 1:  # one class may be that of no flag
+        leaks = dict.fromkeys(flags, Leak(f"it is {target}, one-hot encoded", certain=True)) | leaks
     if target.numbers is not None and len(target.values) > 2:
         terms = [column for column in (*inputs, *known) if column not in leaks]
         terms = _formula_terms(target.numbers[rows], terms, rows)
@@ -62,6 +67,15 @@ def _leak(target: Profile, column: Profile, rows: Indices) -> Leak | None:
         is_scaled = _is_monotonic(numbers, target.numbers[filled])
         return Leak(f"it is {target} on another scale", certain=True) if is_scaled else None
     return Leak(f"{target} is this number cut into ranges") if _is_cut(numbers, answers) else None
+
+
+def _marked_class(target: Profile, column: Profile, rows: Indices) -> int | None:
+    """The class whose rows, and no others, have a 1 in this column."""
+    if column.numbers is None or len(column.values) != 2 or len(rows) < 2 * _FEWEST_CHECKS:
+        return None
+    is_set, answers = column.numbers[rows] == 1, target.codes[rows]
+    marked = int(answers[is_set.argmax()])
+    return marked if np.array_equal(is_set, answers == marked) else None
 
 
 def _exceptions(codes: Indices, answers: Indices) -> int:

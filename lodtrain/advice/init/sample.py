@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice, pairwise, product
-from typing import final
+from typing import Any, final
 
 import numpy as np
 
@@ -15,12 +15,15 @@ from lodtrain.advice.init.flags import Flags
 from lodtrain.advice.init.layout import Layout, find_layout, is_written_once
 from lodtrain.advice.init.source import DataFiles
 from lodtrain.data.example import Header
+from lodtrain.data.numbers import Mark
 from lodtrain.errors import UserError, Where, suggest
 
 _SAMPLE_ROWS = 200_000
 _MOST_LISTED = 12
 _FEWEST_STEPS = 8
 _TOTAL = re.compile(r"(\S+ )?(sub-?)?totals?:?( \S+)?", re.I)
+_GROUPED = r"-?([1-9]\d{0,2}(\.\d{3})+|\d+)"
+_WHOLE, _WITH_COMMA = re.compile(f"{_GROUPED}|"), re.compile(rf"{_GROUPED}(,\d+)?|")
 _STATED = {"label": Kind.LABEL, "number": Kind.NUMBER, "spans": Kind.SPANS, "text": Kind.TEXT}
 
 
@@ -35,9 +38,11 @@ class Sample:
         rows = list(islice(files.read(files.train, description.columns), _SAMPLE_ROWS))
         self.rows = len(rows)
         self.is_partial = len(rows) == _SAMPLE_ROWS
+        cells = {column: [row[column] for row in rows] for column in description.columns}
+        self.decimal: Mark | None = "," if _has_thousands_points(cells.values()) else None
         self.columns = [
-            Profile(column, [row[column] for row in rows], _STATED.get(description.types.get(column, "")))
-            for column in description.columns
+            Profile(column, own, _STATED.get(description.types.get(column, "")), self.decimal)
+            for column, own in cells.items()
         ]
         _refuse_totals(self.columns, [row.where for row in rows])
         self.target = None if flags.target is None else self._named(flags.target, "--target")
@@ -144,6 +149,18 @@ class Sample:
 def listing(entries: Sequence[str]) -> str:
     more = len(entries) - _MOST_LISTED
     return ", ".join(entries[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
+
+
+def _has_thousands_points(columns: Iterable[list[Any]]) -> bool:
+    """Whether a column has only numbers such as 2.500 and 750, where others have a decimal comma."""
+    has_comma = has_points = False
+    for cells in columns:
+        if all(isinstance(cell, str) and _WITH_COMMA.fullmatch(cell) for cell in cells):
+            has_comma |= any("," in cell and cell[-4:-3] != "," for cell in cells)
+            has_points |= all(map(_WHOLE.fullmatch, cells)) and any("." in cell for cell in cells)
+        elif all(isinstance(cell, str) and re.fullmatch(r"-?\d*\.?\d*", cell) for cell in cells):
+            return False
+    return has_comma and has_points
 
 
 def _refuse_totals(columns: Sequence[Profile], places: Sequence[Where]) -> None:

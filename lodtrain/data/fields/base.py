@@ -95,7 +95,7 @@ class FieldOptions(Choice):
         """`train` has an entry for each field that shares this one's fit."""
         raise NotImplementedError
 
-    def extend(self, former: Field, fitted: Any) -> Fitted | None:
+    def extend(self, former: Field, fitted: Any, is_target: bool) -> Fitted | None:
         """The fit for a model that starts from one with the field `former`, if it can take that over."""
         return None
 

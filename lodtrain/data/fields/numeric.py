@@ -71,7 +71,7 @@ class NumericOptions(FieldOptions):
         variance = sum(np.nansum(np.square(part - mean), axis=0) for part in parts()) / count
         return Moments(mean, usable_std(np.sqrt(variance), mean))
 
-    def extend(self, former: Field, fitted: Moments) -> Moments | None:
+    def extend(self, former: Field, fitted: Moments, is_target: bool) -> Moments | None:
         """The former weights expect the former scale."""
         if not isinstance(former, NumericField) or former.width != len(fitted.mean):
             return None

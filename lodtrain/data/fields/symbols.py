@@ -65,13 +65,17 @@ class SymbolOptions(FieldOptions):
         """Whether it should hold every value, so that another is worth a warning."""
         return True
 
-    def extend(self, former: Field, fitted: Vocabulary) -> Vocabulary | None:
-        """The former entries keep their ids. If train has none of them, this is another task."""
-        known = former.vocabulary.ids
-        is_related = any(entry in known for entry in fitted if entry not in (UNKNOWN, BOUNDARY))
-        if not is_related or former.options.is_text != self.is_text:
+    def extend(self, former: Field, fitted: Vocabulary, is_target: bool) -> Vocabulary | None:
+        """The former entries keep their ids. A target or a text with none of them is another task's."""
+        known = former.vocabulary
+        own = [entry for entry in fitted if not (self.is_text and entry in (UNKNOWN, BOUNDARY))]
+        added = [
+            entry for entry in own if entry not in known.ids and (self.is_text or not known.equal(entry))
+        ]
+        is_other_task = added == own and (is_target or self.is_text)
+        if is_other_task or not known or former.options.is_text != self.is_text:
             return None
-        return Vocabulary([*known, *(entry for entry in fitted if entry not in known)])
+        return Vocabulary([*known, *added])
 
     def restore(self, stored: Mapping[str, Any]) -> Vocabulary | None:
         entries = stored.get("vocabulary", [])

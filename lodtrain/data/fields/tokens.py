@@ -100,9 +100,9 @@ class Tokens(SymbolOptions, type="tokens"):
     def is_closed(self, vocabulary: Vocabulary) -> bool:
         return self.min_count == 1 and self.max_size is None and len(vocabulary) <= _MOST_CLASSES
 
-    def extend(self, former: Field, fitted: Vocabulary) -> Vocabulary | None:
+    def extend(self, former: Field, fitted: Vocabulary, is_target: bool) -> Vocabulary | None:
         is_alike = isinstance(former, TokensField) and former.joint == _JOINTS[self.units[-1]]
-        return super().extend(former, fitted) if is_alike else None
+        return super().extend(former, fitted, is_target) if is_alike else None
 
     def restore(self, stored: Mapping[str, Any]) -> Vocabulary | None:
         vocabulary = super().restore(stored)

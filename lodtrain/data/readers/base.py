@@ -35,7 +35,7 @@ class Request(NamedTuple):
 
     When `predicting`, a blank line is an empty text. `only_input` is then the model's one input column,
     if it has just one and a bare line can stand for it. `tags` are the classes of each column that it tags.
-    `encoding` and `format` overrule the options, for a file that the config does not name.
+    `encoding` and `format` overrule the options, for a file that `is_new`, which the config does not name.
     """
 
     options: DataOptions
@@ -45,11 +45,13 @@ class Request(NamedTuple):
     tags: Mapping[Column, Collection[str]] = MappingProxyType({})
     encoding: Encoding = None
     format: str | None = None
+    is_new: bool = False
 
     def for_new_file(self, form: FileForm) -> Request:
         if form.format is not None and form.format not in FORMATS:
             raise UserError(f"unknown input format {form.format!r}. {suggest(form.format, sorted(FORMATS))}")
-        return self._replace(encoding=form.encoding or Fallback(self.options.encoding), format=form.format)
+        encoding = form.encoding or Fallback(self.options.encoding)
+        return self._replace(encoding=encoding, format=form.format, is_new=True)
 
 
 @final

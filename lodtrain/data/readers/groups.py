@@ -7,6 +7,7 @@ import sys
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
@@ -53,6 +54,10 @@ def _gather(
         for example in rows:
             present = [column for column in options.group_columns if example.header.matches(column)]
             example.key = {str(column): example[column] for column in present} or None
+            if _is_unsorted(example, options) and reading.is_news("", "unsorted"):
+                log.warning(
+                    f"{example.where}: {options.order_by!r} is not in order, and lists are not sorted"
+                )
             yield example
         return
     for column, option in options.structural_columns.items():
@@ -135,6 +140,19 @@ def _is_whole(example: Example, options: DataOptions, columns: Sequence[Column])
     return not wanted or not example.header.matches(wanted[0]) or isinstance(example[wanted[0]], list)
 
 
+def _is_unsorted(example: Example, options: DataOptions) -> bool:
+    """Whether a whole sequence's own times show that its steps are out of order."""
+    column = options.order_by
+    if column is None or not example.header.matches(column) or not isinstance(example[column], list):
+        return False
+    with suppress(UserError):
+        times = [_text(cell, column, example) for cell in example[column]]
+        reading = Reading(options.decimal, options.conventions, is_train=False)
+        keys = sort_keys(dict.fromkeys(times, example.where), options, reading)
+        return any(keys[later] < keys[earlier] for earlier, later in pairwise(times))
+    return False
+
+
 def _collect(
     rows: Iterable[Example], options: DataOptions, columns: Sequence[Column]
 ) -> tuple[list[_Group], dict[str, Where]]:
@@ -156,6 +174,10 @@ def _collect(
         for cells, column in zip(group.cells, columns, strict=True):
             cell = row[column]
             cells.append(sys.intern(cell) if type(cell) is str else cell)  # event logs repeat a few values
+    repeated = [identity for identity, group in groups.items() if len(group.rows) > 1]
+    if repeated == [("NA",)] and 2 < len(groups) <= len(missing := groups["NA",].rows):  # as R writes gaps
+        problem = "most rows have the id NA, and no other id has two rows"
+        raise UserError(f"{problem}. If NA continues the group above, leave it empty", missing[0])
     return list(reversed(groups.values())), times
 
 

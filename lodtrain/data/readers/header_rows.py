@@ -14,6 +14,7 @@ from lodtrain.data.example import folded
 Row: TypeAlias = Sequence[str]
 
 TEXT_NAMES = ("text", "sentence", "review", "message")
+SENTENCE_NAMES = (*TEXT_NAMES, "sentences", "tokens", "words")
 TOKEN_NAMES = ("word", "words", "token", "tokens", "form", "text")
 TARGET_NAME = re.compile(
     r"(.*_)?(labels?|targets?|class|y|category|sentiment|intent|topic|outcome|churn(ed)?|rating|score|tags?)"

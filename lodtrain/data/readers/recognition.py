@@ -17,6 +17,7 @@ from lodtrain.data.readers.base import (
     check_line_ends,
 )
 from lodtrain.data.readers.conll import Conll
+from lodtrain.data.readers.tables import recognise_table
 from lodtrain.data.readers.text import Text
 from lodtrain.errors import UserError, Where, log
 from lodtrain.files import Source
@@ -33,6 +34,9 @@ def reader_for(file: File, request: Request) -> Reader:
     if request.predicting:
         return trained.for_prediction(file, request)
     reader = stated or named or of_train
+    is_in_doubt = request.is_new and trained.is_table and not (named and named is reader and named.is_table)
+    if is_in_doubt and (table := recognise_table(file, request._replace(predicting=True), trained)):
+        return table
     if reader is None:
         advice = f"Set data.format to one of {', '.join(sorted(Reader.by_name))}"
         raise options.error(f"cannot tell the format of {file.source} from its name. {advice}", "format")

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, final
 from lodtrain.data.example import Column, Example, Header
 from lodtrain.data.readers import exports
 from lodtrain.data.readers.base import Description, Evidence, File, Request, by_extension, is_blank
+from lodtrain.data.readers.header_rows import SENTENCE_NAMES
 from lodtrain.data.readers.tables import Table
 from lodtrain.errors import UserError, Where
 
@@ -160,10 +161,11 @@ def from_record(record: object, where: Where, request: Request) -> Example:
                 if name in record and column not in names and not others:
                     names.append(column)
                     cells.append(record[name])
-            only = request.only_input if request.tags and "text" in record else None
+            only = request.only_input if request.tags or isinstance(request.only_input, int) else None
             if only is not None and not _header(tuple(names), 0).matches(only):  # any tagger takes a text
-                names.append(str(only))
-                cells.append(record["text"])
+                for name in [name for name in SENTENCE_NAMES if name in record][:1]:
+                    names.append(str(only))
+                    cells.append(record[name])
         return Example(_header(tuple(names), 0), cells, where)
     if isinstance(record, list) and not request.options.header:
         return Example(_header(("",) * len(record), len(record)), record, where)

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import final
 
-from lodtrain.data.cells import words
+from lodtrain.data.cells import words, written_symbols
 from lodtrain.data.example import Column, Example, Header, Layout, Steps
 from lodtrain.data.readers.base import Evidence, File, Reader, Request, by_extension
 from lodtrain.data.readers.delimited import Csv, Tsv
 from lodtrain.data.readers.dialect import DialectSearch, split_rows
-from lodtrain.data.readers.header_rows import TEXT_NAMES
+from lodtrain.data.readers.header_rows import SENTENCE_NAMES
 from lodtrain.errors import UserError, Where, log
 
 _ROWS_TO_TELL = 8
@@ -40,8 +40,10 @@ class SentenceLines(Reader):
 
 def _sentence(header: Header, text: str, where: Where, kept: Sequence[str] = ()) -> Example:
     """Laid out a token a line, so that its tags can be written as a column file."""
-    tokens = words(text)
-    layout = Layout(tokens, where.line or 1, list(range(len(tokens))), conllu=False, text=text)
+    listed = written_symbols(text)
+    tokens = list(map(str, listed)) if isinstance(listed, list) else words(text)
+    running = " ".join(tokens) if isinstance(listed, list) else text
+    layout = Layout(tokens, where.line or 1, list(range(len(tokens))), conllu=False, text=running)
     return Example(header, [Steps(tokens), *kept], where, layout=layout)
 
 
@@ -120,7 +122,7 @@ def _text_column(names: Sequence[str], request: Request) -> Column | None:
     fields = request.options.fields
     own = [name for name, field in fields.items() if field.columns(name) == [request.only_input]]
     header = Header(names)
-    wanted = (*own, *TEXT_NAMES, "sentences") if own else ()
+    wanted = (*own, *SENTENCE_NAMES) if own else ()
     return next((names[found[0]] for name in wanted if (found := header.matches(name))), None)
 
 

@@ -22,7 +22,9 @@ _DAYS = (
     ),
 )
 _EITHER_FIRST = {"%d %m %y", "%m %d %y"}
-_MONTH = re.compile(r"\d\d\.(19|20)\d\d")
+MONTH = re.compile(r"(0[1-9]|1[0-2])\.(19|20)\d\d")
+_QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])", re.I)
+_SPAN = re.compile(r"(\d+) days?")
 _CLOCK = re.compile(
     r"(?:^|[ T,]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
     r" ?([a-z]{1,5})? ?(?:([-+])(\d\d?):?(\d\d)?)?$",
@@ -123,7 +125,7 @@ def _parsers(
     yield "", partial(_number, numbers)
     yield "", partial(_number, NumberReader(options.decimal or ","))
     yield "", lambda text: _seconds(datetime.fromisoformat(text))
-    yield "", partial(_written_date, "", {})  # a time of day alone
+    yield "", partial(_written_date, "", {})  # a time of day, a span of days or a quarter
     for day in _DAYS:
         if date_order and day.lower() == date_order.lower():  # train's order, with a year of either length
             yield "", partial(_written_date, day, {})
@@ -133,7 +135,7 @@ def _parsers(
 
 def _month(text: str) -> float:
     """As 03.2024, which would also pass for a number."""
-    if not _MONTH.fullmatch(text):
+    if not MONTH.fullmatch(text):
         raise ValueError(text)
     return _seconds(datetime.strptime(text, "%m.%Y"))
 
@@ -167,5 +169,13 @@ def _written_date(form: str, days: dict[str, float], text: str) -> float:
     elif not text:
         raise ValueError(text)
     if text not in days:
-        days[text] = _seconds(datetime.strptime(" ".join(re.split("[-/., ]+", text)).strip(), form))
+        days[text] = _day(text, form)
     return days[text] + seconds
+
+
+def _day(text: str, form: str) -> float:
+    if not form and (span := _SPAN.fullmatch(text)):  # as pandas writes a Timedelta
+        return int(span[1]) * 24 * HOUR
+    if not form and (quarter := _QUARTER.fullmatch(text)):
+        return _seconds(datetime(int(quarter[1]), 3 * int(quarter[2]) - 2, 1))
+    return _seconds(datetime.strptime(" ".join(re.split("[-/., 年月日년월일]+", text)).strip(), form))

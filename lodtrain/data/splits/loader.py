@@ -115,7 +115,7 @@ def load_split(
         tables = hold_out(read_split(options, "train", widths), options, _split_seed(options, seed))
         tables["train"] = _within_max_length(tables["train"], options)
         if trained_on:
-            train = Dataset.encode(fields, tables["train"], options.window, options.stream)
+            train = _encode(tables["train"], options, fields, "train", options.where("train"))
             _check_unchanged(describe(train), trained_on, options, split)
         return _encode(tables[split], options, fields, split, options.where(split))
 
@@ -192,8 +192,10 @@ def _encode(
         lengths = next(iter(_sequences(table, options).values())).lengths
         if short := int((lengths < options.window.length + options.window.horizon).sum()):
             log.warning(f"{split}: left out {short} of {len(lengths)} series that are shorter than a window")
-    if split != "train":
-        table = table | {
-            name: field.conform(table[name], split, lambda _: True) for name, field in fields.items()
-        }
+    # Train's own classes may be spelt otherwise than those that it inherits.
+    table = table | {
+        name: field.conform(table[name], split, lambda _: True)
+        for name, field in fields.items()
+        if split != "train" or not field.options.is_text
+    }
     return Dataset.encode(fields, table, options.window, options.stream)

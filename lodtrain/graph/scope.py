@@ -74,6 +74,10 @@ class Scope(Mapping[str, Array]):
             weight.rows[...] = weight.backend.to_device(array)
         self.changed()
 
+    def __delitem__(self, name: str) -> None:
+        del self._weights[name]
+        self.changed()
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._weights)
 

@@ -73,6 +73,10 @@ def combined(kind: str, x: Variable | float, y: Variable | float) -> Variable:
 Variable.combine = combined
 
 
+def clipped(x: Variable, low: float, high: float) -> Variable:
+    return combined("min", combined("max", x, low), high)
+
+
 @layer(operands=0)
 def constant(value: float, size: Size = 1, dtype: FloatType = "float32") -> Variable:
     """A vector that holds one number, the same for every row.

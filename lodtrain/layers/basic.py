@@ -89,6 +89,7 @@ def embedding(
     dtype: FloatType = "float32",
     dropout_prob: TrainingOnly[Probability] = 0.0,
     word_dropout: TrainingOnly[Probability] = 0.0,
+    padding_idx: int | None = None,
 ) -> Variable:
     """A learned row for each id. Rows start normal, with deviation 1 / sqrt(width).
 
@@ -96,13 +97,20 @@ def embedding(
         size: The table's [rows, width].
         dropout_prob: Dropout on the result.
         word_dropout: The chance that an id is replaced by 0, the unknown token, in training.
+        padding_idx: An id that gives zeros, whatever its row holds. For `import`, it is the source's id.
     """
     if len(size) != 2:
         raise ValueError(f"embedding: size is [rows, width], got {list(size)}")
     table = Parameters("embedding", dtype).weight(param_attr, tuple(size), Normal(scale=size[1] ** -0.5))
     if word_dropout:
         input = apply(WordDropout(word_dropout, mask_name()), input, current_program().example_keys)
-    return dropout(apply(Embedding(), table, input), dropout_prob)
+    return dropout(apply(Embedding(padding_row(padding_idx, size[0])), table, input), dropout_prob)
+
+
+def padding_row(padding_idx: int | None, rows: int) -> int | None:
+    if padding_idx is not None and not -rows <= padding_idx < rows:
+        raise ValueError(f"embedding: padding_idx is {padding_idx}, and the table has {rows} rows")
+    return None if padding_idx is None else int(padding_idx) % rows
 
 
 @layer()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from lodtrain.backends import cut
 from lodtrain.graph import Context, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
@@ -75,6 +77,33 @@ class Split(Op):
             return [d_x]
 
         return [tensor(part, x.levels) for part in cut(x.rows, self.axis, sizes)], backward
+
+
+class Unpack(Op):
+    """The arrays that lie one after the other in a parameter's memory."""
+
+    shapes: tuple[tuple[int, ...], ...]
+    layer: str  # Fluid's name for the layer that packs them so
+    reach = "row"
+    lowers = True
+
+    def infer(self, packed: Variable) -> list[Spec]:
+        if math.prod(packed.shape) != sum(map(math.prod, self.shapes)):
+            raise ValueError(f"{self.layer}: the shape {packed.shape} does not hold {list(self.shapes)}")
+        return [Spec(shape, packed.dtype, 0) for shape in self.shapes]
+
+    def views(self, packed: Array) -> list[Array]:
+        parts = cut(packed.reshape(-1), 0, list(map(math.prod, self.shapes)))
+        return [part.reshape(shape) for part, shape in zip(parts, self.shapes, strict=True)]
+
+    def forward(self, context: Context, packed: LoDTensor) -> Result:
+        def backward(needs: tuple[bool, ...], *d_parts: Array | None) -> list[Array]:
+            d_packed = context.backend.empty(packed.shape, packed.rows.dtype)
+            for place, d_part in zip(self.views(d_packed), d_parts, strict=True):
+                place[...] = 0 if d_part is None else d_part
+            return [d_packed]
+
+        return list(map(tensor, self.views(packed.rows))), backward
 
 
 class Identity(Op):

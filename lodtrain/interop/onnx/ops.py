@@ -25,7 +25,7 @@ from lodtrain.ops.recurrent.step import Kind
 from lodtrain.ops.rnn import Gru, Lstm, TopState
 from lodtrain.ops.routing import Condition, MergeLoD, SplitLoD
 from lodtrain.ops.sequence import SequenceRepeat, SequenceReverse, SequenceSoftmax, SequenceWindows
-from lodtrain.ops.shape import Concat, Identity, Split
+from lodtrain.ops.shape import Concat, Identity, Split, Unpack
 from lodtrain.ops.states import StackStates
 
 UNUSED = Padded("")  # stands for the keys of dropout masks, which inference does not read
@@ -52,7 +52,11 @@ def _unchanged(graph: Graph, op: Op, x: Padded, *_: object) -> Padded:
 
 
 def _embedding(graph: Graph, op: Embedding, table: Padded, ids: Padded) -> Padded:
-    return ids.holding(graph("Gather", table.name, ids.name))
+    if op.padding is None:
+        return ids.holding(graph("Gather", table.name, ids.name))
+    rows = graph.constants[table.name].copy()
+    rows[op.padding] = 0
+    return ids.holding(graph("Gather", rows, ids.name))
 
 
 def _linear(
@@ -111,6 +115,12 @@ def _concat(graph: Graph, op: Concat, *xs: Padded) -> Padded:
 
 def _split(graph: Graph, op: Split, x: Padded) -> list[Padded]:
     return list(map(x.holding, graph.outputs_of(len(op.sizes), "Split", x.name, op.sizes, axis=-1)))
+
+
+def _unpack(graph: Graph, op: Unpack, packed: Padded) -> list[Padded]:
+    parts = {graph.fresh_name("Unpack"): part for part in op.views(graph.constants[packed.name])}
+    graph.constants.update(parts)
+    return list(map(Padded, parts))
 
 
 def _lstm_step(graph: Graph, op: LstmStep, gates: Padded, before: Padded) -> list[Padded]:
@@ -279,6 +289,7 @@ RULES: dict[type[Op], Callable[..., Any]] = {
     StackStates: rnn.stack_states,
     TiedLinear: _tied_linear,
     TopState: rnn.top_state,
+    Unpack: _unpack,
     WeightDropout: _unchanged,
     WordDropout: _unchanged,
 }

@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from typing import final
 
+import numpy as np
+
 from lodtrain.backends import Activation
 from lodtrain.graph import Variable
 from lodtrain.interop.weights import dropout_scale
@@ -21,6 +23,28 @@ _OPTIMIZER_STATE = re.compile(
     r"@.*@|(learning_rate|.*_(velocity|moment[12]?|momentum|beta[12]_pow_acc|inf_norm|mean_square|mean_grad"
     r"|_avg_squared_grad|_avg_squared_update))_\d+"
 )
+_NO_LAYER = "which no layer of a config computes. --ignore leaves it out, and the predictions then differ."
+# By the start of a tensor's default name.
+_ADVICE_ON_UNUSED = {
+    "lstm": "It is of Fluid's dynamic_lstm, which is a config's `type: dynamic_lstm`.",
+    "lstmp": "It is of Fluid's dynamic_lstmp, which is a config's `type: dynamic_lstmp`.",
+    "gru": "It is of Fluid's dynamic_gru, which is a config's `type: dynamic_gru`.",
+    "gru_unit": (
+        "It is of Fluid's gru_unit. If that ran over a whole sequence, write a dynamic_gru layer and "
+        "--rename 'gru_unit_*=gru_*'."
+    ),
+    **{
+        layer: f"It is of Fluid's {layer}, {_NO_LAYER}"
+        for layer in ("batch_norm", "conv2d", "cudnn_lstm", "nce", "prelu", "row_conv")
+    },
+}
+# The arguments that change what a layer computes, and leave no trace in its parameters.
+_UNRECORDED = {
+    "embedding": "padding_idx",
+    "lstm": "is_reverse",
+    "lstmp": "is_reverse, cell_clip, proj_clip",
+    "gru": "is_reverse, origin_mode",
+}
 
 
 @final
@@ -32,9 +56,12 @@ class Fluid(Tool):
         self._default_names = default_names(self.roles)
 
     def recipes(self, parameter: Variable, shape: Shape) -> list[Recipe]:
-        own = parameter.name
-        names = [own, self._default_names.get(own, own), *_shared_bias(own, self.roles[parameter])]
-        return [Recipe({name: shape}) for name in dict.fromkeys(names)]
+        own, role = parameter.name, self.roles[parameter]
+        default = self._default_names.get(own, own)
+        recipes = [Recipe({name: shape}) for name in dict.fromkeys([own, default, *_shared_bias(own, role)])]
+        if role.widths:
+            recipes.insert(1, Recipe(listed_weights(default, role, shape), lambda *parts: np.vstack(parts)))
+        return recipes
 
     def objections(self, parameter: Variable, names: Container[str]) -> Iterator[str]:
         op = self.roles[parameter].op
@@ -47,6 +74,23 @@ class Fluid(Tool):
 
     def row_factors(self) -> dict[str, Array]:
         return dropout_scale.row_factors(self.network.block)
+
+    def advice_on_shape(self, parameter: Variable, shape: Shape) -> str:
+        role = self.roles.get(parameter)
+        if not role or role.layer_type not in ("lstm", "lstmp") or role.slot != "b":
+            return ""
+        if shape == (1, parameter.width * 7 / 4):
+            return "It ends with peepholes. Set use_peepholes: true."
+        return "It has no peepholes. Set use_peepholes: false." * (shape == (1, parameter.width * 4 / 7))
+
+    def advice_on_unused(self, name: str) -> str:
+        return _ADVICE_ON_UNUSED.get(re.sub(r"_\d+\.[wb]_\d+$", "", name)) or super().advice_on_unused(name)
+
+    def notes(self) -> Iterator[str]:
+        for role in self.roles.values():
+            if role.layer_type in _UNRECORDED and role.slot == "w":
+                key, options = role.node.layer.where.key, _UNRECORDED[role.layer_type]
+                yield f"{key}: Fluid's files do not record {options}. Copy that from the script."
 
     def is_optimizer_state(self, name: str) -> bool:
         return bool(_OPTIMIZER_STATE.fullmatch(name))
@@ -61,9 +105,15 @@ def default_names(roles: Mapping[Variable, Role]) -> dict[str, str]:
         if role.slot in ("w", "w_gate") or isinstance(role.op, TiedLinear):
             counts[layer] += 1
         if role.slot != "b_reset":  # Fluid has no such bias
-            letter, number = role.slot[0], 1 if role.gate == "candidate" else 0
+            letter, number = role.slot[0], int(role.gate in ("candidate", "projection"))
             names[parameter.name] = f"{layer}_{counts[layer] - 1}.{letter}_{number}"
     return names
+
+
+def listed_weights(default_name: str, role: Role, shape: Shape) -> dict[str, Shape]:
+    """Fluid's fc over a list has a weight for each input: w_0, w_1 and so on."""
+    stem = default_name.removesuffix("0")
+    return {f"{stem}{place}": (width, shape[1]) for place, width in enumerate(role.widths)}
 
 
 def _layer_name(role: Role) -> str:

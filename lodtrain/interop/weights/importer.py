@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import getitem
 from pathlib import Path
-from typing import final
+from typing import Any, final
 
 import numpy as np
 
@@ -16,11 +18,12 @@ from lodtrain.errors import UserError, log, raise_together, suggest
 from lodtrain.graph import Variable
 from lodtrain.interop.weights import combined, fluid
 from lodtrain.interop.weights.formats import read_weights
-from lodtrain.interop.weights.recipes import Recipe, Shape
+from lodtrain.interop.weights.recipes import Recipe, Shape, with_steps
 from lodtrain.interop.weights.tool import Tool
 from lodtrain.interop.weights.vocabularies import fields_from, renumberings
 from lodtrain.lod import Array
 from lodtrain.model import ModelConfig, Network
+from lodtrain.ops.embedding import Embedding
 
 
 def import_model(
@@ -48,7 +51,9 @@ def import_model(
     elif names:
         raise UserError("this source has names of its own. To change them, use --rename.", "--names")
     parameters, origins = matcher.match(tensors, renames or {}, ignore)
-    checkpoint.save(output, checkpoint.Checkpoint(dump(config), store_fields(fields), parameters))
+    stored = dump(config)
+    matcher.move_padding(stored, parameters)
+    checkpoint.save(output, checkpoint.Checkpoint(stored, store_fields(fields), parameters))
     return origins
 
 
@@ -68,10 +73,12 @@ class _Matcher:
         by_type: dict[str, list[dict[str, Shape]]] = {}
         for parameter in self._network.parameters():
             role, shape = self._tool.roles.get(parameter), self._shape(parameter)
-            default, own = by_type.setdefault(role.layer_type if role else "", [{}, {}])
-            default[default_names.get(parameter.name, parameter.name)] = shape
+            default, listed, own = by_type.setdefault(role.layer_type if role else "", [{}, {}, {}])
+            name = default_names.get(parameter.name, parameter.name)
+            default[name] = shape
+            listed |= fluid.listed_weights(name, role, shape) if role and role.widths else {name: shape}
             own[parameter.name] = shape
-        return list(by_type.values())
+        return [[way for at, way in enumerate(ways) if way not in ways[:at]] for ways in by_type.values()]
 
     def match(
         self, tensors: Mapping[str, Array], renames: Mapping[str, str], ignore: Sequence[str]
@@ -101,13 +108,33 @@ class _Matcher:
             parameters[name] = (parameters[name] * rows[:, None]).astype(np.float32)
         if factors:
             log.info(f"Folded the GRU's factor of 1 - dropout_prob into {', '.join(factors)}.")
+        for note in self._tool.notes():
+            log.info(note)
         return parameters, origins
 
+    def move_padding(self, config: dict[str, Any], parameters: Mapping[str, Array]) -> None:
+        """A config's padding_idx is an id of the source. The stored one is the id that its token has now."""
+        nodes = [node for node in with_steps(self._network.program.nodes) if isinstance(node.op, Embedding)]
+        for where, table in {node.layer.where: node.inputs[0] for node in nodes}.items():
+            layer = reduce(getitem, where.key.split("."), config)
+            padding = layer.get("padding_idx")
+            if padding is not None and table and table.name in self._renumberings:
+                places, rows = self._renumberings[table.name][0].places, self._shape(table)[0]
+                if not -rows <= padding < rows:
+                    raise UserError(f"padding_idx is outside the source, which has {rows} rows.", where)
+                # One token may serve as both <unk> and </s>.
+                *copies, layer["padding_idx"] = np.flatnonzero(places == padding % rows).tolist()
+                parameters[table.name][copies] = 0
+                log.info(f"{where.key}: in the new vocabulary, padding_idx is {layer['padding_idx']}.")
+
     def _choose_recipe(self, parameter: Variable, available: Container[str]) -> Recipe:
-        """The first recipe of which the source has a part, or else the first of all."""
-        recipes = self._recipes(parameter)
-        begun = (recipe for recipe in recipes if any(part in available for part in recipe.parts))
-        return next(begun, recipes[0])
+        """The first recipe of which the source has all parts, or else some, or else the first of all."""
+
+        def progress(recipe: Recipe) -> tuple[bool, bool]:
+            found = [part in available for part in recipe.parts]
+            return all(found), any(found)
+
+        return max(self._recipes(parameter), key=progress)
 
     def _make(self, parameter: Variable, recipe: Recipe, parts: list[Array]) -> Array:
         array = recipe.make(*parts)
@@ -162,7 +189,8 @@ class _Matcher:
         for name, shape in zip(names, recipe.parts.values(), strict=True):
             array = tensors[name]
             if array.shape != shape:
-                self._complain(f"{name!r} is {list(array.shape)}, and {parameter.name} needs {list(shape)}.")
+                problem = f"{name!r} is {list(array.shape)}, and {parameter.name} needs {list(shape)}."
+                self._complain(f"{problem} {self._tool.advice_on_shape(parameter, array.shape)}".rstrip())
             elif array.dtype.kind != "f" or not (np.abs(array) <= np.finfo(np.float32).max).all():
                 self._complain(f"{name!r} holds values that are not finite floats.")
         return len(self._errors) == known
@@ -193,4 +221,5 @@ class _Matcher:
             log.info(f"Left out {len(state)} tensors of the optimiser's state.")
         for name, shape in shapes.items():
             if name not in state:
-                self._complain(f"{name!r} {list(shape)} matches no parameter. Use --rename or --ignore.")
+                advice = self._tool.advice_on_unused(name)
+                self._complain(f"{name!r} {list(shape)} matches no parameter. {advice}")

@@ -17,6 +17,7 @@ from lodtrain.ops.linear import Linear, TiedLinear
 from lodtrain.ops.recurrent.op import Recurrent
 from lodtrain.ops.rnn import Gru, Lstm, RnnLayer
 from lodtrain.ops.sequence import SequenceWindows
+from lodtrain.ops.shape import Concat, Unpack
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -29,17 +30,18 @@ class Recipe(NamedTuple):
 
 
 class Role(NamedTuple):
-    """A parameter's first use. `slot` is w or b, and then _gate, _candidate or _reset for a GRU."""
+    """A parameter's first use. `slot` is w or b, and may go on: _gate, _candidate, _reset, _projection."""
 
     layer_type: str  # Fluid's name for the layer
     slot: str
     node: Node
     op: Op  # the node's; for a convolution, the one that cuts the windows
     side: int = 0  # 1 in the backward direction
+    widths: tuple[int, ...] = ()  # of the inputs that an fc joins
 
     @property
     def gate(self) -> str:
-        """The slot without its letter: gate, candidate, reset or nothing."""
+        """The slot without its letter: gate, candidate, reset, projection or nothing."""
         return self.slot.partition("_")[2]
 
 
@@ -47,7 +49,7 @@ _RNN_SLOTS = {Lstm: ("w", "b"), Gru: ("w_gate", "w_candidate", "b_gate", "b_cand
 
 
 def roles(program: Program) -> dict[Variable, Role]:
-    nodes = list(_with_steps(program.nodes))
+    nodes = list(with_steps(program.nodes))
     makers: dict[Variable | None, Node] = {output: node for node in nodes for output in node.outputs}
     found: dict[Variable, Role] = {}
     for node in nodes:
@@ -67,11 +69,11 @@ def rnn_parameters(op: RnnLayer, node: Node) -> Iterator[tuple[int, str, Variabl
         yield side, slots[slot], variable
 
 
-def _with_steps(nodes: Sequence[Node]) -> Iterator[Node]:
+def with_steps(nodes: Sequence[Node]) -> Iterator[Node]:
     for node in nodes:
         yield node
         if isinstance(node.op, Recurrent):
-            yield from _with_steps(node.op.step.nodes)
+            yield from with_steps(node.op.step.nodes)
 
 
 def _uses(node: Node, makers: dict[Variable | None, Node]) -> Iterator[tuple[Variable | None, Role]]:
@@ -79,13 +81,17 @@ def _uses(node: Node, makers: dict[Variable | None, Node]) -> Iterator[tuple[Var
     if isinstance(op, RnnLayer):
         for side, slot, variable in rnn_parameters(op, node):
             yield variable, Role(f"basic_{type(op).__name__.lower()}", slot, node, op, side)
+    elif isinstance(op, Unpack) and inputs[0]:
+        suffix = inputs[0].name.rpartition("_")[2]
+        yield inputs[0], Role(op.layer, "w_projection" if suffix == "projection" else suffix, node, op)
     elif isinstance(op, Embedding):
         yield inputs[0], Role("embedding", "w", node, op)
     elif isinstance(op, Linear | TiedLinear):
         layer_type, maker = "fc", makers.get(inputs[-1])
         if maker and isinstance(maker.op, SequenceWindows):
             layer_type, op = "sequence_conv", maker.op
-        yield inputs[0], Role(layer_type, "w", node, op)
+        parts = maker.inputs if maker and isinstance(maker.op, Concat) else ()
+        yield inputs[0], Role(layer_type, "w", node, op, widths=tuple(x.width for x in parts if x))
         yield inputs[1], Role(layer_type, "b", node, op)
     elif isinstance(op, Arithmetic):
         yield inputs[1], Role("layer_norm", "w" if op.kind == "mul" else "b", node, op)

@@ -30,5 +30,16 @@ class Tool(ABC):
         """For each weight that has to be rescaled, a factor on each of its rows."""
         return {}
 
+    def advice_on_shape(self, parameter: Variable, shape: Shape) -> str:
+        """What to change, if the tensor for this parameter has that shape in place of its own."""
+        return ""
+
+    def advice_on_unused(self, name: str) -> str:
+        return "Use --rename or --ignore."
+
+    def notes(self) -> Iterator[str]:
+        """What the source does not record, and the user should compare with the script that wrote it."""
+        yield from ()
+
     def is_optimizer_state(self, name: str) -> bool:
         return False

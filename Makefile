@@ -24,7 +24,7 @@ test: $(VENV)/.installed $(VENV)/.extra-dev ## Run all tests but the slow ones
 test-slow: $(VENV)/.installed $(VENV)/.extra-dev ## Run the slow tests
 	$(BIN)/python -m pytest -q $(WORKERS) -m slow $(ARGS)
 
-lint: $(VENV)/.installed $(VENV)/.extra-dev $(VENV)/.extra-onnx ## Check style, types and the order of imports
+lint: $(VENV)/.installed $(VENV)/.extra-dev $(VENV)/.extra-onnx $(VENV)/.extra-pretrained ## Check style, types and the order of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

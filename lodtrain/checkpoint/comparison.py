@@ -45,7 +45,7 @@ def _field_change(was: object, now: object) -> str:
         return "added" if was is None else "removed"
     old, new = ({entry: at for at, entry in enumerate(entries_of(state))} for state in (was, now))
     if not old and not new:
-        return "another mean or deviation"
+        return "another encoder" if isinstance(now, dict) and "sha256" in now else "another mean or deviation"
     moved = sum(new.get(entry, at) != at for entry, at in old.items())
     return f"{len(new.keys() - old):,} entries added, {len(old.keys() - new):,} removed, {moved:,} renumbered"
 

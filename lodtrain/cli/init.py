@@ -21,6 +21,7 @@ _TASKS = ("classify", "regress", "tag", "forecast", "next", "transcribe", "langu
 @click.option("--id", "ids", metavar="COLUMN", multiple=True, help="Rows that agree in it form a sequence.")
 @click.option("--time", metavar="COLUMN", help="The dates or numbers that order a sequence's rows.")
 @click.option("--horizon", metavar="N", type=click.IntRange(min=1), help="The rows to forecast. Default: 1.")
+@click.option("--pretrained", metavar="NAME", help="Add a frozen text encoder, from the hub or a folder.")
 @click.option("--output", metavar="FILE", help="The config to write. Default: DATA's name, with .yaml.")
 @click.option("--overwrite", is_flag=True, help="Replace that file if it exists.")
 def init(
@@ -30,6 +31,7 @@ def init(
     ids: tuple[str, ...],
     time: str | None,
     horizon: int | None,
+    pretrained: str | None,
     output: str | None,
     overwrite: bool,
 ) -> None:
@@ -39,7 +41,8 @@ def init(
 
     stem = re.sub(r"[^\w.-]+", "", Path(data.removesuffix(".gz")).stem).strip("._-") or "config"
     path = Path(output or f"{stem}.yaml")
-    print(write_config(data, path, Flags(target, task, ids, time, horizon), overwrite), end="", flush=True)
+    flags = Flags(target, task, ids, time, horizon, pretrained)
+    print(write_config(data, path, flags, overwrite), end="", flush=True)
     log.info(
         f"Wrote {path}; its comments say what was guessed. Next: lodtrain train {shlex.quote(str(path))}"
     )

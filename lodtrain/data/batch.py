@@ -14,7 +14,8 @@ class Batch(NamedTuple):
 
     `unseen[field]` names the ids past a field's classes (see `Field.names`). A multi-hot row has no room
     for those, so `missed[field]` counts them for each example of a `labels` field. For a `spans` field,
-    it has an entry for each token, which `Field.untagged_spans` reads.
+    it has an entry for each token, which `Field.untagged_spans` reads. For a `pretrained` field, it has the
+    tokens' ids.
     """
 
     feed: dict[str, LoDTensor]

@@ -110,7 +110,7 @@ class Dataset:
         """A field over the whole split. Ids may be int32. With windows this copies every one of them."""
         if self._windows is None and not self.fields[name].is_packed:
             return self._tensors[name]
-        alone = Dataset({name: self.fields[name]}, {name: self._tensors[name]}, {}, self._windows)
+        alone = Dataset({name: self.fields[name]}, {name: self._tensors[name]}, self.unseen, self._windows)
         return alone.take(np.arange(len(self))).feed[name]
 
     def lengths(self, name: str | None = None) -> Indices:
@@ -134,7 +134,7 @@ class Dataset:
         feed = self._gather(examples)
         missed = {}
         for name, field in self.fields.items():
-            feed[name], left_out = field.finish(feed[name])
+            feed[name], left_out = field.finish(feed[name], self.unseen.get(name, ()))
             if left_out is not None:
                 missed[name] = left_out
         return Batch(feed, examples, self.unseen, missed)

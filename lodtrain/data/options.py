@@ -87,10 +87,10 @@ class DataOptions(Options):
     conventions: Conventions = dataclasses.field(default_factory=Conventions)
 
     def __post_init__(self) -> None:
-        fields = {name: field.beside(self.fields) for name, field in self.fields.items()}
-        object.__setattr__(self, "fields", fields)
         if self.download and "root" not in self.places:
             object.__setattr__(self, "root", cache_folder(self.download))
+        fields = {name: field.beside(self.fields, self.root) for name, field in self.fields.items()}
+        object.__setattr__(self, "fields", fields)
         # A path typed in an override starts from the current folder, which a stored config cannot know.
         for key in SPLITS:
             paths = getattr(self, key)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import Any, final
 
 from lodtrain.data.example import Example
 from lodtrain.data.fields import Field, FieldOptions, Raw
 from lodtrain.data.fields.base import Fitted
 from lodtrain.data.options import DataOptions
+from lodtrain.data.vocabulary import Vocabulary
 from lodtrain.errors import UserError
 
 _EXAMPLES_A_SPILL = 32
@@ -69,6 +70,16 @@ def extend_fields(
     for name, earlier in former.items():
         owner = options.fields[name].owner(name)
         fitted[owner] = options.fields[owner].extend(earlier, fitted[owner], name in targets) or fitted[owner]
+    return _fields(options, fitted)
+
+
+def add_words(
+    options: DataOptions, fields: Mapping[str, Field], name: str, words: Iterable[str]
+) -> dict[str, Field]:
+    """The field `name`, and those that share its vocabulary, gain the words after their own."""
+    fitted = {other: field.fitted for other, field in fields.items()}
+    owner = options.fields[name].owner(name)
+    fitted[owner] = Vocabulary(dict.fromkeys([*fitted[owner], *words]))
     return _fields(options, fitted)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import unicodedata
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +13,7 @@ import numpy as np
 from lodtrain.data.numbers import LARGEST
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, Vocabulary
 from lodtrain.errors import UserError, Where, log
-from lodtrain.files import find, read_lines
+from lodtrain.files import Source, find, read_lines
 from lodtrain.lod import Array
 
 
@@ -24,47 +26,60 @@ class Vectors(NamedTuple):
 
 def read_vectors(path: str | Path, vocabulary: Vocabulary, width: int, where: object = "") -> Vectors:
     """An entry takes the vector of its own spelling, or else the first that differs from it only in case."""
-    sources = find(path, where)
-    if len(sources) > 1:
-        raise UserError(f"{path} holds {len(sources)} files. Name one, such as {sources[0]}", where)
-    name = str(sources[0])
+    source = _only_file(path, where)
     spellings: dict[str, list[int]] = {}
     for index, entry in enumerate(vocabulary):
         spellings.setdefault(_composed(entry).lower(), []).append(index)
     rows = np.zeros((len(vocabulary), width), np.float32)
     found, exact = np.zeros((2, len(vocabulary)), bool)
-    checked, count, promised = False, 0, 0
-    for number, line in enumerate(read_lines(sources[0]), 1):
-        line = line.replace("\t", " ").rstrip(" ")
-        if not line:
-            continue
-        if not checked and _is_header(line, width, Where(name, number)):
-            promised = int(line.split()[0])
-            continue
-        count += 1
-        # Most lines are not wanted, so their numbers are not parsed. Extra spaces belong to the token.
-        spaces = line.count(" ")
-        if spaces == width and checked:
-            token = line[: line.index(" ")]
-        else:
-            token = _token(line, width, not checked, Where(name, number))
-        checked = True
-        token = _composed(token)
+    name = str(source)
+    for token, line, number in _entries(source, width):
         for index in spellings.get(token.lower(), ()):
             same = token == _composed(vocabulary[index])
             if not found[index] or (same and not exact[index]):
                 rows[index] = _numbers(line.rsplit(None, width)[-width:], Where(name, number))
                 found[index], exact[index] = True, same
-    if count < promised:
-        log.warning(
-            f"{name}: its header promises {promised:,} vectors, and it has {count:,}. Is it complete?"
-        )
     words = np.array([entry not in (UNKNOWN, BOUNDARY) for entry in vocabulary], bool)
     covered, total = int(found[words].sum()), int(words.sum())
     if not covered:
         raise UserError(f"has a vector for none of the {total} tokens. Is it for this language?", name)
     log.info(f"{name}: vectors for {covered} of {total} tokens ({covered / total:.1%})")
     return Vectors(rows, found)
+
+
+def first_words(path: str | Path, count: int, width: int, where: object = "") -> list[str]:
+    """These files list the commonest words first."""
+    return [token for token, _, _ in islice(_entries(_only_file(path, where), width), count)]
+
+
+def _only_file(path: str | Path, where: object) -> Source:
+    sources = find(path, where)
+    if len(sources) > 1:
+        raise UserError(f"{path} holds {len(sources)} files. Name one, such as {sources[0]}", where)
+    return sources[0]
+
+
+def _entries(source: Source, width: int) -> Iterator[tuple[str, str, int]]:
+    """Each token, with its line and that line's number."""
+    name, count, promised = str(source), 0, 0
+    for number, line in enumerate(read_lines(source), 1):
+        line = line.replace("\t", " ").rstrip(" ")
+        if not line:
+            continue
+        if not count and _is_header(line, width, Where(name, number)):
+            promised = int(line.split()[0])
+            continue
+        # Most lines are not wanted, so their numbers are not parsed. Extra spaces belong to the token.
+        if count and line.count(" ") == width:
+            token = line[: line.index(" ")]
+        else:
+            token = _token(line, width, not count, Where(name, number))
+        count += 1
+        yield _composed(token), line, number
+    if count < promised:
+        log.warning(
+            f"{name}: its header promises {promised:,} vectors, and it has {count:,}. Is it complete?"
+        )
 
 
 def _composed(text: str) -> str:

@@ -51,6 +51,8 @@ class Model:
         self._scope = scope
         self._backend = backend
         self._predictors: dict[tuple[object, ...], Predictor] = {}
+        for field in network.fields.values():
+            field.run_with(backend.threads, is_training=False)
 
     def predict(
         self,

@@ -54,6 +54,8 @@ class Trainer:
         self.backend = backend or backends.select(config.device, config.threads, tf32=config.train.tf32)
         self.scope = Scope() if scope is None else scope
         options = config.train
+        for field in splits.fields.values():
+            field.run_with(self.backend.threads, is_training=True)
         self.network = Network(config, splits.fields, options.initializer)
         freeze(self.network, options)
         self.dataset = self.network.prepare(splits.train, self.backend, self.scope, statistics)

@@ -168,3 +168,17 @@ def test_pretrained_vectors(tmp_path, trainable):
     rows = lt.load(tmp_path / "run").predict(["a b"], layer="embed")[0]["embed"]
     assert np.allclose(rows, [[1, 2], [-1, 0.5]], atol=0.03)
     assert (rows != [[1, 2], [-1, 0.5]]) == trainable
+
+
+def test_vectors_keep_the_first_words_that_train_lacks(tmp_path):
+    (tmp_path / "vectors.txt").write_text("4 2\na 1 2\nNew 3 4\nnew 5 6\nrare 7 8\n")
+    examples = [{"text": it, "has": "a" in it} for it in texts(100)]
+    embed = EMBED["embed"] | {"size": 2, "vectors": "vectors.txt", "extra_words": 3}
+    fields = {"text": {"type": "tokens", "lower": True}, "has": {"type": "label"}}
+    trained(tmp_path, examples, fields, {"embed": embed} | POOL | head("classifier", "has"), max_steps=1)
+    (tmp_path / "vectors.txt").unlink()
+    lt.train(tmp_path / "config.yaml", ["train.max_steps=2"], tmp_path / "run", resume=True)
+    new, rare, unknown = lt.load(tmp_path / "run").predict(["NEW rare zzz"], layer="embed")[0]["embed"]
+    assert new == [5, 6] and rare == unknown
+    with pytest.raises(lt.UserError, match="`vectors`, which is not set"):
+        lt.train(tmp_path / "config.yaml", ["model.embed.vectors=null"], tmp_path / "other")

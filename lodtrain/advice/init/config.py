@@ -10,6 +10,7 @@ from pathlib import Path
 from lodtrain.advice.init.choice import choose_task
 from lodtrain.advice.init.columns import Profile
 from lodtrain.advice.init.draft import Draft
+from lodtrain.advice.init.fields import add_pretrained
 from lodtrain.advice.init.flags import Flags
 from lodtrain.advice.init.models import choose_model, choose_training
 from lodtrain.advice.init.sample import Sample
@@ -69,6 +70,8 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
         draft.set_data("decimal", sample.decimal, "some columns show it, so 2.500 in the others is 2500")
     try:
         task.write(draft)
+        if flags.pretrained is not None:
+            add_pretrained(draft, flags.pretrained)
     except UserError as error:
         raise UserError(str(error), train) from None
     _note_left_out(draft, sample)

@@ -54,8 +54,8 @@ class Draft:
             name = f"{stem}_{number}"
         read = [columns] if isinstance(columns, Profile) else columns
         self.used.update(read)
-        column = [profile.column for profile in read] if len(read) > 1 else read[0].column
-        self.fields[name] = {"type": kind} | ({} if column == name else {"column": column}) | options
+        column = read[0].column if len(read) == 1 else [profile.column for profile in read]
+        self.fields[name] = {"type": kind} | ({} if column in (name, []) else {"column": column}) | options
         self.reasons[f"data.fields.{name}"] = reason
         return name
 

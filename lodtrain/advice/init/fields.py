@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from lodtrain.advice.init.columns import Kind, Profile
 from lodtrain.advice.init.draft import Draft
 from lodtrain.data import Vocabulary
+from lodtrain.errors import UserError
 
 _MOST_SPELLED = 3_000_000  # characters; beyond that, words alone do about as well in far less time
 
@@ -30,6 +32,17 @@ def add_text(
         reason = "spelling tells of words that train lacks"
         fields.append(draft.add_field("letters", "tokens", column, reason, split=[unit, "chars"]))
     return fields
+
+
+def add_pretrained(draft: Draft, model: str) -> None:
+    """Beside the words of each text that the model reads."""
+    texts = [names for names in draft.sequences if draft.fields[names[0]].get("lower")]
+    if not texts or draft.head == "language_model":
+        raise UserError("--pretrained encodes the words of an input text, and this task has none. Remove it")
+    model = str(Path(model).resolve()) if model and Path(model).is_dir() else model
+    for names in texts:
+        reason = "a frozen vector for each word"
+        names.append(draft.add_field("pretrained", "pretrained", [], reason, model=model, over=names[0]))
 
 
 def add_numbers(draft: Draft, columns: Sequence[Profile], kind: str, reason: str = "") -> str:

@@ -13,6 +13,7 @@ class Flags(NamedTuple):
     ids: tuple[str, ...] = ()
     time: str | None = None
     horizon: int | None = None
+    pretrained: str | None = None
 
     @property
     def columns(self) -> list[str]:

@@ -87,6 +87,9 @@ def _vectors(draft: Draft, model: Section, name: str) -> str:
     field = draft.fields[name]
     if field["type"] in ("number", "series"):
         return name
+    if field["type"] == "pretrained":
+        model[f"drop_{name}"] = {"type": "dropout", "input": name, "dropout_prob": 0.2}
+        return f"drop_{name}"
     embed = model[f"embed_{name}"] = {"type": "embedding", "input": name, "size": 32}
     if isinstance(field.get("split"), list):
         model[f"spell_{name}"] = {"type": "basic_lstm", "hidden_size": 32, "bidirectional": True}

@@ -10,7 +10,20 @@ from lodtrain.data.fields.label import Label
 from lodtrain.data.fields.labels import Labels
 from lodtrain.data.fields.tags import Tags
 from lodtrain.data.fields.spans import Spans
+from lodtrain.data.fields.pretrained import Pretrained
 from lodtrain.data.fields.number import Number
 from lodtrain.data.fields.series import Series
 
-__all__ = ["Field", "FieldOptions", "Label", "Labels", "Number", "Raw", "Series", "Spans", "Tags", "Tokens"]
+__all__ = [
+    "Field",
+    "FieldOptions",
+    "Label",
+    "Labels",
+    "Number",
+    "Pretrained",
+    "Raw",
+    "Series",
+    "Spans",
+    "Tags",
+    "Tokens",
+]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 import numpy as np
@@ -40,6 +41,7 @@ class FieldOptions(Choice):
     stratifies: ClassVar[bool] = False  # a share of train keeps the proportions of this field's values
     tags_steps: ClassVar[bool] = False  # each sequence is as long as one of another field
     holds_spans: ClassVar[bool] = False  # its tags stand for character spans
+    fits_to_data_alone: ClassVar[bool] = True  # and to no other file, so the cache may hold its fit
 
     column: int | str | list[int | str] | None = option(COLUMN_HELP, default=None)
 
@@ -77,8 +79,8 @@ class FieldOptions(Choice):
         """Where the field's steps lie in a text, if they do."""
         return None
 
-    def beside(self, fields: Mapping[str, FieldOptions]) -> FieldOptions:
-        """These options, with what they take from another field's."""
+    def beside(self, fields: Mapping[str, FieldOptions], root: Path) -> FieldOptions:
+        """These options, with what they take from another field's, or from `data.root`."""
         return self
 
     def check_beside(self, fields: Mapping[str, FieldOptions]) -> None:
@@ -142,6 +144,9 @@ class Field(ABC):
         """Whether its values are scaled by train's statistics."""
         return False
 
+    def run_with(self, threads: int, is_training: bool) -> None:  # noqa: B027
+        """For a field whose `finish` is costly. Training takes each example many times."""
+
     def conform(self, raw: Raw, split: str, is_news: Callable[[Hashable], bool]) -> Raw:
         """Values from outside train, spelt as train spells them. Says what is new, where `is_news` allows."""
         return raw
@@ -150,7 +155,7 @@ class Field(ABC):
     def encode(self, raw: Raw) -> tuple[LoDTensor, list[str]]:
         """The rows that a dataset holds, and the classes among them that train lacks."""
 
-    def finish(self, taken: LoDTensor) -> tuple[LoDTensor, Indices | None]:
+    def finish(self, taken: LoDTensor, unseen: Sequence[str] = ()) -> tuple[LoDTensor, Indices | None]:
         """A batch's rows from those that a dataset holds, and the batch's entry in `missed`, if any."""
         return taken, None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -60,7 +61,7 @@ class LabelsField(SymbolField):
     def width(self) -> int:
         return len(self.vocabulary)
 
-    def finish(self, taken: LoDTensor) -> tuple[LoDTensor, Indices]:
+    def finish(self, taken: LoDTensor, unseen: Sequence[str] = ()) -> tuple[LoDTensor, Indices]:
         level, ids = taken.levels[0], taken.rows[:, 0]
         known = ids < self.width
         rows = np.zeros((level.count, self.width), np.float32)

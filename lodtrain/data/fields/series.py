@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -88,7 +89,7 @@ class SelfScaledSeries(SeriesField):
         filled = tensor(self.scale(values), values.levels)
         return filled if self.steps else _standardised(filled)
 
-    def finish(self, taken: LoDTensor) -> tuple[LoDTensor, None]:
+    def finish(self, taken: LoDTensor, unseen: Sequence[str] = ()) -> tuple[LoDTensor, None]:
         return _standardised(taken) if self.steps else taken, None
 
     def export(self, graph: Graph, x: Padded) -> Padded:

@@ -10,7 +10,8 @@ import dataclasses
 import json
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -54,7 +55,7 @@ class Spans(SymbolOptions, type="spans"):
     def lod_level(self) -> int:
         return 1
 
-    def beside(self, fields: Mapping[str, FieldOptions]) -> Spans:
+    def beside(self, fields: Mapping[str, FieldOptions], root: Path) -> Spans:
         return dataclasses.replace(self, tagged=find_over(self, self.over, fields))
 
     def segmenter(self, name: str) -> Segmenter | None:
@@ -198,7 +199,7 @@ class SpansField(SymbolField):
         rows = stacked(np.column_stack([block, table[symbols]]) for block, symbols in pairs)
         return tensor(rows, tags.levels), unseen + distinct
 
-    def finish(self, taken: LoDTensor) -> tuple[LoDTensor, Indices]:
+    def finish(self, taken: LoDTensor, unseen: Sequence[str] = ()) -> tuple[LoDTensor, Indices]:
         return tensor(taken.rows[:, :1].copy(), taken.levels), taken.rows[:, 1]
 
     def untagged_spans(self, batch: Batch) -> dict[int, list[tuple[str, int]]]:

@@ -47,7 +47,8 @@ def load_splits(options: DataOptions, seed: int, refit: Refit | None = None, kee
         tables, conventions = read_splits(options)
         return Entry(tables, {"conventions": dump(conventions)})
 
-    if refit or any(_is_drawn(options, split) for split in SPLITS):
+    fits_alone = not refit and all(field.fits_to_data_alone for field in options.fields.values())
+    if not fits_alone or any(_is_drawn(options, split) for split in SPLITS):
         entry = cached(options, "read", read, keep)
         entry = spilled(lambda: _encode_splits(entry, options, seed, refit))
     else:

@@ -22,6 +22,14 @@ class Embedding(Derived):
     vectors: TrainingOnly[Path | None] = option(
         "Pretrained rows, in the text format of GloVe, word2vec or fastText.", default=None
     )
+    extra_words: TrainingOnly[Size | None] = option(
+        "Add the first so many words of `vectors` to the vocabulary, also if train lacks them.", default=None
+    )
+
+    def check(self) -> None:
+        super().check()
+        if self.extra_words and not self.vectors:
+            raise self.error("these words come from `vectors`, which is not set", "extra_words")
 
     def build(self, context: LayerContext) -> Outputs:
         ids, given = context.input(), self.arguments(context)
@@ -31,6 +39,10 @@ class Embedding(Derived):
         if given["word_dropout"] and not field.has_unknown_token:
             message = f"a {field.options.type_name} field has no unknown token. Use dropout_prob"
             raise self.error(message, "word_dropout")
+        if self.extra_words and (not field.has_unknown_token or context.outermost is not context.original):
+            raise self.error(
+                "only an embedding of tokens, directly under `model`, takes these", "extra_words"
+            )
         # Classes have no unknown token, so a row of zeros follows them, for those that train lacks.
         shape = (len(field.vocabulary) + (not field.has_unknown_token), self.size)
         try:

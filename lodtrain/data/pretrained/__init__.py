@@ -1,0 +1,1 @@
+"""A frozen encoder of texts: finding its files, running it, and keeping what it gave."""

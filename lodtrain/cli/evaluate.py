@@ -18,6 +18,7 @@ _MOST_CLASSES = 50
 @click.command()
 @click.argument("model")
 @click.option("--data", metavar="FILE", help="A file or glob to score. Default: the config's test split.")
+@click.option("--predictions", metavar="FILE", help="Write each example's truth, answer and loss, as CSV.")
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
 @options.input_format
 @options.encoding
@@ -26,6 +27,7 @@ _MOST_CLASSES = 50
 def evaluate(
     model: str,
     data: str | None,
+    predictions: str | None,
     json_wanted: bool,
     input_format: str | None,
     encoding: str | None,
@@ -34,7 +36,9 @@ def evaluate(
     """Score a file, beside the trivial baseline."""
     from lodtrain import inference
 
-    result = inference.load(model, **backend).evaluate(data, input_format=input_format, encoding=encoding)
+    result = inference.load(model, **backend).evaluate(
+        data, predictions=predictions, input_format=input_format, encoding=encoding
+    )
     print(as_json(result) if json_wanted else "\n\n".join(_sections(result)))
     if unscored := result.get("unscored"):
         raise UserError(f"the scores leave out {len(unscored):,} example(s), named above.")
@@ -56,3 +60,8 @@ def _sections(result: dict[str, Any]) -> Iterator[str]:
         if confusions := details.get("confusions"):
             rows = [[pair["true"], pair["predicted"], pair["count"]] for pair in confusions]
             yield table([f"{head}: true", "mistaken for", "count"], rows)
+        if mistakes := details.get("mistakes"):
+            rows = [list(mistake.values()) for mistake in mistakes]
+            yield table([f"{head}: input", "true", "predicted", "edits"], rows)
+        if (error := details.get("calibration_error")) is not None:
+            yield f"{head}: probabilities differ from the share of right answers by {error:.3f} on average."

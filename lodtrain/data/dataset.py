@@ -17,7 +17,8 @@ from lodtrain.data.schema import store_fields
 from lodtrain.errors import Where
 from lodtrain.lod import Array, Indices, Level, LoDTensor, flatten, tensor
 
-# The fields of some examples, by name. Under LINES, a table may hold each example's file and line.
+# The fields of some examples, by name. Under LINES, a table may hold each example's file, line and
+# group key. The first and the last index its symbols.
 Table: TypeAlias = dict[str, Raw]
 LINES = "@lines"
 
@@ -97,8 +98,13 @@ class Dataset:
         """The line on which an example starts. A window or a stream has none."""
         if self._lines is None:
             return Where()
-        source, line = self._lines.values.rows[example].tolist()
+        source, line, _ = self._lines.values.rows[example].tolist()
         return Where(self._lines.symbols[source], line or None)
+
+    def key(self, example: int) -> str:
+        """What tells a person which example this is: its values of `group_by`, its line, or its number."""
+        group = self._lines.symbols[self._lines.values.rows[example, 2]] if self._lines else ""
+        return group or str(self.where(example)) or str(example + 1)
 
     def __len__(self) -> int:
         if self._windows is not None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias, final
 
 from lodtrain.data import Example, with_tags
@@ -52,9 +52,7 @@ class _Csv:
         self._waiting: list[dict[str, Any]] = []  # rows without an answer, until one gives the header
 
     def __call__(self, examples: Sequence[Example], records: Sequence[Record]) -> str:
-        text = io.StringIO()
-        # Quoted, so that a spreadsheet which splits at semicolons finds no new cell inside a text.
-        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+        rows: list[list[Any]] = []
         for record in records:
             cells = dict(
                 cell for key, value in record.items() for cell in _cells(key, value, key in self._spread)
@@ -64,10 +62,18 @@ class _Csv:
                 if isinstance(record, Unanswered):
                     continue
                 self._header = list(cells)
-                writer.writerow(map(_inert, cells))
-            writer.writerows([_inert(row.get(name)) for name in self._header] for row in self._waiting)
+                rows.append(self._header)
+            rows += ([row.get(name) for name in self._header] for row in self._waiting)
             self._waiting.clear()
-        return text.getvalue()
+        return csv_lines(rows)
+
+
+def csv_lines(rows: Iterable[Iterable[Any]]) -> str:
+    text = io.StringIO()
+    # Quoted, so that a spreadsheet which splits at semicolons finds no new cell inside a text.
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(_inert, row) for row in rows)
+    return text.getvalue()
 
 
 def _cells(name: str, value: Any, spread: bool) -> Iterator[tuple[str, Any]]:

@@ -15,6 +15,7 @@ from lodtrain.data.readers import UNSTATED, FileForm
 from lodtrain.errors import UserError
 from lodtrain.graph import Scope
 from lodtrain.inference.generation import Sampler, generate
+from lodtrain.inference.predictions import check_replaceable, write_predictions
 from lodtrain.inference.predictor import Predictor
 from lodtrain.inference.stream import Stream
 from lodtrain.model import Network, Scorer
@@ -108,6 +109,7 @@ class Model:
         data: str | Path | None = None,
         *,
         batch_size: int | None = None,
+        predictions: str | Path | None = None,
         input_format: str | None = None,
         encoding: str | None = None,
     ) -> dict[str, Any]:
@@ -115,16 +117,24 @@ class Model:
 
         `details[head]` may hold `baselines` ({name: metrics}), `classes` ({name: {"precision", "recall",
         "f1", "count"}}) and `confusions` ([{"true", "predicted", "count"}]). `batch_size` changes no score.
+        `predictions` names a CSV file to write, with each example's truth, answer and loss.
         """
         if batch_size is not None and batch_size < 1:
             raise UserError(f"batch_size must be at least 1, got {batch_size}")
         network, form = self._network, _file_form(input_format, encoding, data is not None)
+        if predictions is not None:
+            if network.config.data.stream:
+                raise UserError("a stream is one long example, and has no predictions to list")
+            check_replaceable(Path(predictions))
         dataset = (
             network.load_split("test")
             if data is None
             else load_file(network.config.data, network.fields, data, form)
         )
-        return Scorer(self._network, self._backend)(dataset, self._scope, batch_size, details=True)
+        result = Scorer(network, self._backend)(dataset, self._scope, batch_size, details=True)
+        if predictions is not None:
+            write_predictions(Path(predictions), network, self._scope, self._backend, dataset, batch_size)
+        return result
 
     def generate(
         self,

@@ -74,7 +74,10 @@ class Network:
 
     @property
     def monitors(self) -> dict[str, Monitor]:
-        """The scores that can define the best model, by name: each `head.metric`, and `loss`."""
+        """The scores that can define the best model, by name: each `head.metric`, and `loss`.
+
+        `monitor` also takes those of single classes.
+        """
         metrics = [
             Monitor(f"{head.name}.{metric.name}", metric.higher_is_better)
             for head in self.heads.values()
@@ -85,6 +88,13 @@ class Network:
     def monitor(self, name: str | None = None, where: object = "") -> Monitor:
         """By default it is the first head's main metric."""
         monitors = self.monitors
+        if name is not None and name not in monitors:
+            of_classes = (
+                f"{head.name}.{metric.name}"
+                for head in self.heads.values()
+                for metric in head.class_metrics()
+            )
+            monitors |= {key: Monitor(key, higher_is_better=True) for key in of_classes}
         if name is not None and name not in monitors:
             raise UserError(f"there is no score {name!r}. {suggest(name, monitors)}", where)
         return monitors[name or next(iter(monitors))]

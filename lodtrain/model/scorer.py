@@ -14,7 +14,8 @@ from lodtrain.graph import Scope
 from lodtrain.lod import Indices
 from lodtrain.model.batching import TOO_LARGE, batch_rows, plan_within, within_memory
 from lodtrain.model.forward import Forward, Run
-from lodtrain.model.metrics import Tally, ratio, score
+from lodtrain.model.heads import Head
+from lodtrain.model.metrics import Metric, Tally, ratio, score
 from lodtrain.model.network import Network
 
 T = TypeVar("T")
@@ -38,7 +39,16 @@ def flat_scores(result: Mapping[str, Any]) -> dict[str, float]:
 
 @final
 class Scorer:
-    def __init__(self, network: Network, backend: Backend, group: ProcessGroup | None = None) -> None:
+    """If the `monitor` is a metric of one class, that joins the others."""
+
+    def __init__(
+        self,
+        network: Network,
+        backend: Backend,
+        group: ProcessGroup | None = None,
+        monitor: str | None = None,
+    ) -> None:
+        self._monitor = monitor
         self._network = network
         self._group = group
         fetches = [variable for head in network.heads.values() for variable in (head.loss, *head.outputs)]
@@ -70,7 +80,7 @@ class Scorer:
             "examples": len(dataset) - len(unscored),
             "loss": sum(losses),
             "metrics": {
-                name: score(head.metrics, tallies[name])
+                name: score(self._metrics(head), tallies[name])
                 | score(head.custom_metrics, total["answers"].get(name, {}))
                 for name, head in heads.items()
             },
@@ -78,6 +88,29 @@ class Scorer:
         if details:
             result["details"] = {name: head.details(tallies[name]) for name, head in heads.items()}
         return result | ({"unscored": unscored} if unscored else {})
+
+    def tune(self, valid: Dataset, scope: Scope, batch_size: int | None = None) -> None:
+        """Let the heads choose their temperatures and thresholds."""
+        heads = {name: head for name, head in self._network.heads.items() if head.options.tuned_option}
+        if not heads:
+            return
+
+        def count(examples: Indices) -> Tally:
+            run = self._forward(valid.take(examples), scope)
+            return {name: head.tuning_tally(run) for name, head in heads.items()}
+
+        index, ranks = (self._group.index, self._group.count) if self._group else (0, 1)
+        total: Tally = {}
+        for _, counted in within_memory(
+            count, plan_within(valid, batch_rows(self._network), batch_size)[index::ranks]
+        ):
+            _add(total, counted or {})
+        for name, tally in self._gathered(total).items():
+            heads[name].statistics = heads[name].statistics | heads[name].tune(tally)
+
+    def _metrics(self, head: Head) -> list[Metric]:
+        of_classes = head.class_metrics() if self._monitor else []
+        return [*head.metrics, *(own for own in of_classes if f"{head.name}.{own.name}" == self._monitor)]
 
     def _count(self, run: Run, by_row: bool = False) -> Tally:
         """Each head's tally, its loss as a sum and a count, and its answers if a metric needs them."""

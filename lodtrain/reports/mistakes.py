@@ -13,9 +13,10 @@ from lodtrain.backends import Backend
 from lodtrain.data import Dataset, Field
 from lodtrain.data.fields.base import leaves
 from lodtrain.graph import Scope
-from lodtrain.lod import Indices, LoDTensor, flatten
+from lodtrain.lod import Indices
 from lodtrain.model import Network
 from lodtrain.model.batching import batch_rows, plan_within, within_memory
+from lodtrain.model.examples import example_losses
 from lodtrain.model.forward import Forward, Run
 from lodtrain.model.heads.base import Head, MistakeView, Record
 
@@ -88,7 +89,7 @@ def examine(
 def _add(findings: Findings, head: Head, run: Run, records: list[Record]) -> None:
     truths = head.field.values(run.batch)
     for example, record, true, loss in zip(
-        run.batch.examples.tolist(), records, truths, _losses(run.host(head.loss)), strict=True
+        run.batch.examples.tolist(), records, truths, example_losses(run.host(head.loss)), strict=True
     ):
         predicted = head.answer(record)
         if findings.view.has_confusions:
@@ -99,15 +100,6 @@ def _add(findings: Findings, head: Head, run: Run, records: list[Record]) -> Non
             findings.mistakes.append(Mistake(record.get("probability", loss), example, true, predicted))
     findings.mistakes.sort(key=lambda mistake: (-mistake.severity, mistake.example))
     del findings.mistakes[_SHOWN:]
-
-
-def _losses(loss: LoDTensor) -> list[float]:
-    """Each example's loss, summed over its rows."""
-    sums = loss.rows.reshape(len(loss.rows), -1).sum(axis=1) if len(loss.rows) else np.zeros(0)
-    if loss.levels:
-        level = flatten(loss.levels)
-        sums = np.bincount(level.owners, sums, level.count)
-    return list(map(float, sums))
 
 
 def _with_inputs(mistake: Mistake, head: Head, dataset: Dataset) -> Mistake:

@@ -132,6 +132,9 @@ class Config(ModelConfig):
         for key, is_set in needs_valid.items():
             if is_set and self.data.valid is None:
                 yield train.error("this follows the score on valid. Remove it, or set data.valid.", key)
+        for head in self.heads.values():
+            if head.tuned_option and self.data.valid is None:
+                yield head.error("this is chosen on valid. Remove it, or set data.valid.", head.tuned_option)
 
 
 def load_config(source: ConfigSource, overrides: Sequence[str] = (), plugins: Sequence[str] = ()) -> Config:

@@ -42,6 +42,9 @@ def choose_model(draft: Draft) -> Section:
         model["drop"] = {"type": "dropout", "dropout_prob": 0.3}
     elif is_forecast and "hidden" not in model:
         head["input"] = summaries[0]
+    has_probabilities = draft.fields[draft.target]["type"] in ("label", "labels", "spans")
+    if has_probabilities and draft.data["valid"] is not None:
+        head["calibrate"] = True
     return model | {"out": head}
 
 

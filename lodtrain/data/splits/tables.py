@@ -57,18 +57,21 @@ def read_table(
     request = Request(options, list(dict.fromkeys([*columns, *options.structural_columns])))
     if form is not None:
         request = request.for_new_file(form)
-    collection, lines, sources = Collection(options.fields, widths), Pile("q"), dict[str, int]()
+    collection, lines, names = Collection(options.fields, widths), Pile("q"), dict[str, int]()
     keeps_lines = not (options.stream or options.window)  # those cut their examples anew
     for example in gather(read_files(paths, request, where), options, columns, reading):
         collection.add(example)
         if keeps_lines:
             source, line, _ = example.where
-            lines.tail.extend((sources.setdefault(source, len(sources)), line or 0))
+            group = ", ".join(map(str, example.key.values())) if example.key else ""
+            lines.tail.extend(
+                (names.setdefault(source, len(names)), line or 0, names.setdefault(group, len(names)))
+            )
             lines.spill()
     table = collection.finish()
     if options.stream:
         return {name: _as_stream(raw) for name, raw in table.items()}
-    return table | {LINES: Raw(tensor(lines.whole().reshape(-1, 2)), list(sources))} if keeps_lines else table
+    return table | {LINES: Raw(tensor(lines.whole().reshape(-1, 3)), list(names))} if keeps_lines else table
 
 
 def _as_stream(lines: Raw) -> Raw:

@@ -11,12 +11,14 @@ import numpy as np
 from lodtrain import layers
 from lodtrain.backends import Backend
 from lodtrain.data import BOUNDARY_ID, Batch, Dataset, Field, FieldOptions
+from lodtrain.errors import log
 from lodtrain.graph import Scope, Variable
 from lodtrain.layers.parameters import BiasAttr, WeightAttr
 from lodtrain.lod import Array, Level, LoDTensor, tensor
 from lodtrain.model.build.assembly import Feed
 from lodtrain.model.build.block import LayerContext, LayerOptions, Outputs
 from lodtrain.model.forward import Run
+from lodtrain.model.heads.calibration import best_temperature
 from lodtrain.model.heads.custom import METRICS, check_declared
 from lodtrain.model.layers.derived import ATTR_HELP
 from lodtrain.model.metrics import Metric, Tally
@@ -81,6 +83,11 @@ class HeadOptions(LayerOptions):
         super().check()
         for name in self.metrics:
             check_declared(self, "metrics", name, METRICS)
+
+    @property
+    def tuned_option(self) -> str | None:
+        """An option that has the head choose something on valid, if one is set."""
+        return None
 
     def head(self, context: LayerContext) -> Head:
         raise NotImplementedError
@@ -152,6 +159,15 @@ class Head(ABC):
     def metrics(self) -> Sequence[Metric]:
         """The main one first. Which they are may depend on the `statistics`."""
 
+    def class_metrics(self) -> list[Metric]:
+        """Those of single classes. One is scored only if it is the monitor."""
+        return []
+
+    @property
+    def input_fields(self) -> list[Field]:
+        read = self.lineage.fields - {self.field.name}
+        return [field for name, field in self.assembly.fields.items() if name in read]
+
     @property
     def outputs(self) -> list[Variable]:
         """What `records` and `tally` read from a Run. Predicting computes only these."""
@@ -167,6 +183,25 @@ class Head(ABC):
     def fit(self, train: Dataset) -> Any:
         """The `statistics`, as JSON data."""
         return None
+
+    def tuning_tally(self, run: Run) -> Tally:
+        """Count a batch of valid, for `tune`. Called only under a `tuned_option`."""
+        return {}
+
+    def tune(self, tally: Tally) -> Record:
+        """What to add to the `statistics`, before each scoring. It does not depend on earlier calls."""
+        return {"temperature": best_temperature(tally["losses"])} if "losses" in tally else {}
+
+    def announce_tuning(self) -> None:
+        if temperature := self.statistics.get("temperature"):
+            log.info(
+                f"{self.name}: probabilities are calibrated on valid, by a temperature of {temperature}."
+            )
+
+    @property
+    def temperature(self) -> float:
+        """What divides the scores before they become probabilities."""
+        return self.statistics.get("temperature", 1.0) if self.statistics else 1.0
 
     def extend_feed(self, batch: Batch, feed: Feed) -> None:  # noqa: B027
         """Add what the head derives from its target (see `Assembly.fed`). Called if the batch has that."""

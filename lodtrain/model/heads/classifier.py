@@ -27,8 +27,10 @@ from lodtrain.model.heads.base import (
     MistakeView,
     Record,
 )
+from lodtrain.model.heads.calibration import CALIBRATE_HELP, confidence_gaps, losses_by_temperature
 from lodtrain.model.heads.custom import LOSSES, check_declared, custom_loss
-from lodtrain.model.metrics import Metric, Tally, score
+from lodtrain.model.heads.threshold import Threshold, TwoClasses
+from lodtrain.model.metrics import Metric, Tally, ratio, score
 from lodtrain.model.metrics.class_metrics import ClassScorer, class_statistics
 from lodtrain.model.metrics.label_sets import (
     LABEL_SET_METRICS,
@@ -37,6 +39,7 @@ from lodtrain.model.metrics.label_sets import (
     tally_positives,
     tally_sets,
 )
+from lodtrain.model.metrics.matches import each_class
 from lodtrain.model.metrics.ranking import auc, mean_auc, ranked, sigmoid, softmax
 from lodtrain.model.search.marginals import span_records
 from lodtrain.ops.loss import SoftmaxCrossEntropy
@@ -65,7 +68,17 @@ class ClassifierOptions(HeadOptions, type="classifier"):
     label_smoothing: TrainingOnly[Probability] = option(
         "The share of the target that is spread evenly.", default=0.0
     )
-    threshold: Share = option("For `labels`: the probability above which one is predicted.", default=0.5)
+    calibrate: TrainingOnly[bool] = option(CALIBRATE_HELP, default=False)
+    threshold: Share | Threshold = option(
+        "The probability above which one of `labels` is predicted, or the second of two classes.", default=0.5
+    )
+
+    @property
+    def tuned_option(self) -> str | None:
+        if isinstance(self.threshold, Threshold) and self.threshold.probability is None:
+            return "threshold"
+        return "calibrate" if self.calibrate else None
+
     loss: TrainingOnly[str | None] = option(
         "One that a plug-in declares. Default: cross-entropy.", default=None
     )
@@ -115,6 +128,25 @@ class _Classifier(Head):
     def _balanced(self, counts: Array) -> Array:
         """Each class's weight, from how often it is true in train."""
 
+    def tuning_tally(self, run: Run) -> Tally:
+        if not self.options.calibrate:
+            return {}
+        scores, true = run.host(self.scores).rows, run.batch.feed[self.field.name].rows
+        return {
+            "losses": losses_by_temperature(lambda temperature: self._surprise(scores / temperature, true))
+        }
+
+    @abstractmethod
+    def _surprise(self, scores: Array, true: Array) -> float:
+        """The negative log-likelihood: the loss, without class weights or smoothing."""
+
+    @abstractmethod
+    def _probabilities(self, scores: Array) -> Array: ...
+
+    def _exported_probabilities(self, graph: Graph, scores: Padded, op: str) -> ExportedOutput:
+        name = scores.name if self.temperature == 1 else graph("Div", scores.name, self.temperature)
+        return ExportedOutput("probabilities", scores.holding(graph(op, name)), self._probabilities)
+
     def _top(self, probabilities: Array, count: int, key: str) -> list[list[Record]]:
         best = ranked(probabilities, count)
         chances = np.take_along_axis(probabilities, best, axis=1).tolist()
@@ -130,10 +162,11 @@ class SingleLabel(_Classifier):
 
     def __init__(self, options: ClassifierOptions, context: LayerContext) -> None:
         super().__init__(options, context)
-        if options.threshold != 0.5:
-            raise options.error(
-                "only a target of type labels has a threshold. Try class_weights", "threshold"
-            )
+        self._rule = (
+            None
+            if options.threshold == 0.5
+            else TwoClasses(options.threshold, self.classes, options.where("threshold"))
+        )
         smoothing, count = options.label_smoothing, len(self.classes)
         if options.loss:
             target = context.assembly.fed(self.field.name + _ONE_HOT, count, "float32", self.field.lod_level)
@@ -155,8 +188,39 @@ class SingleLabel(_Classifier):
     def metrics(self) -> list[Metric]:
         return [*self._scorer.metrics, _AUC] if len(self.classes) == 2 else self._scorer.metrics
 
+    def class_metrics(self) -> list[Metric]:
+        return self._scorer.class_metrics()
+
     def fit(self, train: Dataset) -> Record:
         return class_statistics(self.field, train)
+
+    def _surprise(self, scores: Array, true: Array) -> float:
+        known = true[:, 0] < len(self.classes)
+        shifted = scores[known] - scores[known].max(axis=1, keepdims=True)
+        losses = np.log(np.exp(shifted).sum(axis=1)) - np.take_along_axis(shifted, true[known], 1)[:, 0]
+        return float(losses.sum(dtype=np.float64))
+
+    def _probabilities(self, scores: Array) -> Array:
+        return softmax(scores if self.temperature == 1 else scores / self.temperature)
+
+    def _chosen(self, scores: Array) -> Array:
+        return (
+            self._rule.choose(scores, self.statistics, self.temperature)
+            if self._rule
+            else scores.argmax(axis=1)
+        )
+
+    def tuning_tally(self, run: Run) -> Tally:
+        scores, true = run.host(self.scores).rows, run.batch.feed[self.field.name].rows[:, 0]
+        return super().tuning_tally(run) | (self._rule.tally(scores, true) if self._rule else {})
+
+    def tune(self, tally: Tally) -> Record:
+        return super().tune(tally) | (self._rule.tune(tally) if self._rule else {})
+
+    def announce_tuning(self) -> None:
+        super().announce_tuning()
+        if self._rule:
+            self._rule.announce(self.name, self.statistics, self.temperature)
 
     def _balanced(self, counts: Array) -> Array:
         return np.asarray(counts.sum() / np.count_nonzero(counts) / np.maximum(counts, 1))
@@ -172,41 +236,52 @@ class SingleLabel(_Classifier):
 
     def tally(self, run: Run) -> Tally:
         scores, true = run.host(self.scores).rows, run.batch.feed[self.field.name].rows[:, 0]
-        tally = self._scorer.tally(run.batch, scores.argmax(axis=1))
+        chosen = self._chosen(scores)
+        tally = self._scorer.tally(run.batch, chosen)
+        if not self.field.lod_level:
+            tally["gaps"] = confidence_gaps(self._chances(scores, chosen), chosen == true)
         if len(self.classes) == 2:
             known = true < 2
             tally |= {"margins": [(scores[:, 1] - scores[:, 0])[known]], "positive": [true[known] == 1]}
         return tally
 
+    def _chances(self, scores: Array, chosen: Array) -> Array:
+        return np.asarray(self._probabilities(scores)[np.arange(len(chosen)), chosen])
+
     def details(self, tally: Tally) -> Record:
-        return self._scorer.details(tally)
+        details = self._scorer.details(tally)
+        if "gaps" in tally:
+            details["calibration_error"] = ratio(np.abs(tally["gaps"]).sum(), tally["pairs"].total())
+        return details
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         scores = run.host(self.scores)
-        names = self.field.names(scores.rows.argmax(axis=1))
+        chosen = self._chosen(scores.rows)
+        names = self.field.names(chosen)
         if scores.levels:
             records = [{"tags": tags} for tags in by_example(names, scores)]
         else:
-            chances = softmax(scores.rows).max(axis=1).tolist()
+            chances = self._chances(scores.rows, chosen).tolist()
             records = [
                 {"label": name, "probability": chance} for name, chance in zip(names, chances, strict=True)
             ]
         if top_k:
             key = "tag" if scores.levels else "label"
-            tops = by_example(self._top(softmax(scores.rows), top_k, key), scores)
+            tops = by_example(self._top(self._probabilities(scores.rows), top_k, key), scores)
             records = [record | {"top_k": top} for record, top in zip(records, tops, strict=True)]
         return records
 
     def span_records(self, run: Run) -> list[Record]:
         scores, count = run.host(self.scores), len(self.classes)
-        free, path = np.zeros((count + 2, count)), scores.rows.argmax(axis=1)
-        return span_records(scores.rows, scores.levels[0], free, self._scorer.tags, path)
+        free, path = np.zeros((count + 2, count)), self._chosen(scores.rows)
+        return span_records(scores.rows / self.temperature, scores.levels[0], free, self._scorer.tags, path)
 
     def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
-        probabilities = ExportedOutput(
-            "probabilities", scores.holding(graph("Softmax", scores.name)), softmax
-        )
-        return [*super().export(graph, scores), probabilities]
+        return [*super().export(graph, scores), self._exported_probabilities(graph, scores, "Softmax")]
+
+    def export_metadata(self) -> Record:
+        rule = {"threshold": self._rule.stated(self.statistics, self.temperature)} if self._rule else {}
+        return super().export_metadata() | rule
 
 
 @final
@@ -218,6 +293,9 @@ class MultiLabel(_Classifier):
 
     def __init__(self, options: ClassifierOptions, context: LayerContext) -> None:
         super().__init__(options, context)
+        if isinstance(options.threshold, Threshold):
+            raise options.error("all of `labels` share one probability. Give just that", "threshold")
+        self._threshold = options.threshold
         smoothing = options.label_smoothing
         target = layers.scale(self.target, 1 - smoothing, smoothing / 2) if smoothing else self.target
         if options.loss:
@@ -242,13 +320,22 @@ class MultiLabel(_Classifier):
             weights = np.where(feed[self.field.name].rows, self._class_weights(), 1)
             feed[self._weights_name] = tensor(weights.astype(np.float32))
 
+    def class_metrics(self) -> list[Metric]:
+        return each_class(self.classes, lambda tally: label_matches(tally, self.classes))
+
+    def _surprise(self, scores: Array, true: Array) -> float:
+        return float(np.logaddexp(0, np.where(true > 0, -scores, scores)).sum(dtype=np.float64))
+
+    def _probabilities(self, scores: Array) -> Array:
+        return sigmoid(scores / self.temperature)
+
     def _scores_and_truth(self, run: Run) -> tuple[Array, Array]:
         return run.host(self.scores).rows, run.batch.feed[self.field.name].rows > 0
 
     def tally(self, run: Run) -> Tally:
         scores, true = self._scores_and_truth(run)
         missed = run.batch.missed[self.field.name]
-        tally = tally_sets(sigmoid(scores) > self.options.threshold, true, missed)
+        tally = tally_sets(self._probabilities(scores) > self._threshold, true, missed)
         if self.statistics:
             counts = np.array(self.statistics["counts"])
             common = (2 * counts > self.statistics["rows"]) | (np.arange(len(counts)) == counts.argmax())
@@ -266,8 +353,8 @@ class MultiLabel(_Classifier):
         return {"baselines": baselines, "classes": label_matches(tally, self.classes).classes()}
 
     def records(self, run: Run, top_k: int | None) -> list[Record]:
-        probabilities = sigmoid(run.host(self.scores).rows)
-        counts = (probabilities > self.options.threshold).sum(axis=1).tolist()
+        probabilities = self._probabilities(run.host(self.scores).rows)
+        counts = (probabilities > self._threshold).sum(axis=1).tolist()
         tops = self._top(probabilities, max([*counts, top_k or 0]), "label")
         return [
             {
@@ -282,10 +369,7 @@ class MultiLabel(_Classifier):
         return sorted(record["labels"])
 
     def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
-        probabilities = ExportedOutput(
-            "probabilities", scores.holding(graph("Sigmoid", scores.name)), sigmoid
-        )
-        return [*super().export(graph, scores), probabilities]
+        return [*super().export(graph, scores), self._exported_probabilities(graph, scores, "Sigmoid")]
 
     def export_metadata(self) -> Record:
-        return super().export_metadata() | {"threshold": self.options.threshold}
+        return super().export_metadata() | {"threshold": self._threshold}

@@ -30,11 +30,12 @@ from lodtrain.model.heads.base import (
     Reduction,
     VocabularyAxis,
 )
+from lodtrain.model.heads.calibration import CALIBRATE_HELP, losses_by_temperature
 from lodtrain.model.metrics import Metric, Tally
 from lodtrain.model.metrics.class_metrics import ClassScorer, class_statistics
 from lodtrain.model.search.marginals import span_records
 from lodtrain.ops.crf import CrfLoss, best_path
-from lodtrain.options import option
+from lodtrain.options import TrainingOnly, option
 
 if TYPE_CHECKING:
     from lodtrain.graph.onnx import Graph, Padded
@@ -46,6 +47,11 @@ class CrfOptions(HeadOptions, type="crf"):
 
     reduction: Reduction = option(REDUCTION_HELP, default="sequence")
     transition_attr: WeightAttr = option("As param_attr, for the scores of the steps.", default=None)
+    calibrate: TrainingOnly[bool] = option(CALIBRATE_HELP + " Only spans have any.", default=False)
+
+    @property
+    def tuned_option(self) -> str | None:
+        return "calibrate" if self.calibrate else None
 
     def head(self, context: LayerContext) -> Head:
         return Crf(self, context)
@@ -79,12 +85,28 @@ class Crf(Head):
     def metrics(self) -> list[Metric]:
         return self._scorer.metrics
 
+    def class_metrics(self) -> list[Metric]:
+        return self._scorer.class_metrics()
+
     @property
     def outputs(self) -> list[Variable]:
         return [self.scores, self._transition]
 
     def fit(self, train: Dataset) -> Record:
         return class_statistics(self.field, train)
+
+    def tuning_tally(self, run: Run) -> Tally:
+        backend, scores, transition = run.backend, run.values[self.scores], run.values[self._transition].rows
+        level, tags = scores.levels[0], backend.to_device(run.feed[self._tags.name].rows[:, 0])
+
+        def loss(temperature: float) -> float:
+            losses = backend.empty((level.count,), scores.rows.dtype)
+            backend.crf_loss(
+                scores.rows / temperature, level, transition / temperature, tags, None, None, losses
+            )
+            return float(backend.to_host(losses) @ run.feed[self._possible.name].rows[:, 0])
+
+        return {"losses": losses_by_temperature(loss)}
 
     def extend_feed(self, batch: Batch, feed: Feed) -> None:
         """No path has a tag that train lacks, so a sequence with one adds nothing to the loss."""
@@ -120,7 +142,8 @@ class Crf(Head):
 
     def span_records(self, run: Run) -> list[Record]:
         scores, transition = run.host(self.scores), run.host(self._transition).rows + self._bars
-        return span_records(scores.rows, scores.levels[0], transition, self._scorer.tags, self._decode(run))
+        emissions, transition = scores.rows / self.temperature, transition / self.temperature
+        return span_records(emissions, scores.levels[0], transition, self._scorer.tags, self._decode(run))
 
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
         yield from super().vocabulary_axes()

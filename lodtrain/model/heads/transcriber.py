@@ -12,6 +12,7 @@ from lodtrain.data.batch import by_example
 from lodtrain.data.fields.tokens import Tokens, TokensField
 from lodtrain.lod import Array, LoDTensor
 from lodtrain.model.build.block import LayerContext
+from lodtrain.model.examples import example_texts
 from lodtrain.model.forward import Run
 from lodtrain.model.heads.base import (
     Head,
@@ -20,7 +21,9 @@ from lodtrain.model.heads.base import (
     Record,
 )
 from lodtrain.model.metrics import Tally, score
-from lodtrain.model.metrics.edit_distance import ERROR_METRICS, error_counts
+from lodtrain.model.metrics.edit_distance import ERROR_METRICS, edit_distance, error_counts
+
+_MOST_LISTED = 10
 
 
 class Transcriber(Head):
@@ -46,14 +49,32 @@ class Transcriber(Head):
 
     def tally(self, run: Run) -> Tally:
         true = _sequences(run.batch.feed[self.field.name])
-        tally: Tally = dict(error_counts(self.best(run), true))
+        best = self.best(run)
+        tally: Tally = dict(error_counts(best, true))
+        tally["mistakes"] = self._worst(run, best, true)
         if (guess := self.baseline()) is not None:
             tally["baseline"] = error_counts([guess] * len(true), true)
         return tally
 
+    def _worst(
+        self, run: Run, best: list[list[int]], true: list[list[int]]
+    ) -> list[tuple[int, str, str, str]]:
+        """The batch's few with the most edits, which they hold negated, so that sorting puts them first."""
+        texts = example_texts(self.input_fields, run.batch)
+        wrong = (
+            (-edit_distance(guess, truth), text, self.field.text(truth), self.field.text(guess))
+            for text, guess, truth in zip(texts, best, true, strict=True)
+            if guess != truth
+        )
+        return sorted(wrong)[:_MOST_LISTED]
+
     def details(self, tally: Tally) -> Record:
         guessed = {"commonest target": score(self.metrics, tally["baseline"])} if "baseline" in tally else {}
-        return {"baselines": guessed}
+        mistakes = [
+            {"input": text, "true": truth, "predicted": guess, "edits": -edits}
+            for edits, text, truth, guess in sorted(tally["mistakes"])[:_MOST_LISTED]
+        ]
+        return {"baselines": guessed, "mistakes": mistakes}
 
     def written(self, ids: list[int]) -> Record:
         return {"text": self.field.text(ids), "tokens": self.field.names(ids)}

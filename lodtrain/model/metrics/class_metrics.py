@@ -12,7 +12,7 @@ from lodtrain.data import Batch, Dataset, Field
 from lodtrain.data.blocks import count_ids
 from lodtrain.lod import Array
 from lodtrain.model.metrics.base import Metric, Tally, score
-from lodtrain.model.metrics.matches import Matches, confusions
+from lodtrain.model.metrics.matches import Matches, confusions, each_class
 from lodtrain.model.metrics.schemes import (
     FORMS,
     OUTSIDE,
@@ -80,6 +80,13 @@ class ClassScorer:
             return read_tags(names, self._form)
         return [OUTSIDE if name == "O" else Tag("S", name) for name in names]
 
+    def _matches(self, tally: Tally) -> Matches:
+        return span_matches(tally["spans"]) if self._readings else Matches.of_pairs(tally["pairs"])
+
+    def class_metrics(self) -> list[Metric]:
+        kinds = dict.fromkeys(tag.kind or "span" for tag in self.tags if tag.letter != "O")
+        return each_class(kinds if self._readings else self._field.vocabulary, self._matches)
+
     def allowed_steps(self) -> Array | None:
         """Those of the scheme, if there is one."""
         return self._scheme.allowed_steps(self.tags) if self._scheme else None
@@ -108,7 +115,7 @@ class ClassScorer:
         spans = {"spans": {"scheme": self._scheme_name, "mode": "lenient"}} if self._readings else {}
         return {
             "baselines": baselines,
-            "classes": (span_matches(tally["spans"]) if self._readings else matches).classes(),
+            "classes": self._matches(tally).classes(),
             "confusions": confusions(tally["pairs"]),
             **spans,
         }

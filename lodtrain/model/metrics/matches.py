@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
-from lodtrain.model.metrics.base import ratio
+from lodtrain.model.metrics.base import Metric, Tally, ratio
 
 
 class Matches(NamedTuple):
@@ -47,6 +48,19 @@ class Matches(NamedTuple):
     def micro_f1(self) -> float:
         right, predicted, true = (sum(counts.values()) for counts in self)
         return ratio(2 * right, predicted + true)
+
+
+def each_class(names: Iterable[str], matches: Callable[[Tally], Matches]) -> list[Metric]:
+    """Named as in f1.spam."""
+
+    def compute(measure: str, name: str, tally: Tally) -> float:
+        return float(matches(tally).classes().get(name, {}).get(measure, 0))
+
+    return [
+        Metric(f"{measure}.{name}", partial(compute, measure, name), higher_is_better=True)
+        for name in names
+        for measure in ("precision", "recall", "f1")
+    ]
 
 
 def confusions(pairs: Mapping[tuple[str, str], int], count: int = 10) -> list[dict[str, Any]]:

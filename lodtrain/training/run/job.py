@@ -219,6 +219,10 @@ def _finish(trainer: Trainer, loop: Loop, splits: Splits, folder: RunFolder) -> 
     test = None if splits.test is None else loop.score_best(splits.test)
     if trainer.ranks.is_first:
         write_report(folder, trainer, loop, splits, test)
+        for head in trainer.network.heads.values():
+            if head.options.tuned_option:
+                loop.restore_best()
+                head.announce_tuning()
     progress = trainer.progress
     return {
         "output": str(folder.path),

@@ -46,7 +46,7 @@ class Loop:
         self._options = options = trainer.config.train
         self._progress = trainer.progress
         self._ranks = trainer.ranks
-        self._scorer = Scorer(trainer.network, trainer.backend, trainer.ranks)
+        self._scorer = Scorer(trainer.network, trainer.backend, trainer.ranks, options.monitor)
         self._monitor = trainer.network.monitor(options.monitor, options.where("monitor"))
         self.monitor = None if valid is None else self._monitor.name
         self.saver = Saver(trainer, folder, {"monitor": self.monitor, "data": data})
@@ -94,8 +94,10 @@ class Loop:
         """Put the best parameters in place of the latest. No step may follow."""
         scope = self._trainer.scope
         if self._progress.best_step != self._progress.step and not self._holds_best:
-            for name, values in checkpoint.load(self._folder.best).parameters.items():
+            best = checkpoint.load(self._folder.best)
+            for name, values in best.parameters.items():
                 scope[name] = values
+            self._trainer.network.statistics = best.training["statistics"]
         self._holds_best = True
 
     def score_best(self, dataset: Dataset) -> dict[str, Any]:
@@ -103,15 +105,19 @@ class Loop:
         if self._ranks.count > 1:
             for name, values in self._ranks.from_first(self._trainer.parameters).items():
                 self._trainer.scope[name] = values
+            network = self._trainer.network
+            network.statistics = self._ranks.from_first(lambda: network.statistics)
         return self._score(dataset)
 
     @np.errstate(all="ignore")
-    def _score(self, dataset: Dataset) -> dict[str, Any]:
+    def _score(self, dataset: Dataset, tunes: bool = False) -> dict[str, Any]:
         """Score in batches the size of training's, which fit in the memory that is already in use."""
         options, size = self._options, None
         if options.batch_size and not options.batch_tokens:
             parts = options.accumulate * self._ranks.count
             size = min(math.ceil(options.batch_size * (options.bptt or 1) / parts), 2**31)  # fits in int64
+        if tunes:
+            self._scorer.tune(dataset, self._trainer.scope, size)
         return self._scorer(dataset, self._trainer.scope, size)
 
     def _steps_left(self) -> int:
@@ -188,7 +194,7 @@ class Loop:
     def _validate(self, valid: Dataset, interrupts: Interrupts) -> dict[str, Any]:
         try:
             with interrupts.calling_at_once(self.saver.secure):  # A kill may follow before scoring ends.
-                result = self._score(valid)
+                result = self._score(valid, tunes=True)
         except Exception:
             self.saver.secure()
             raise

@@ -1,0 +1,71 @@
+"""A CSV of every scored example, to sort and filter in a spreadsheet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from lodtrain.backends import Backend
+from lodtrain.data import Dataset, Field
+from lodtrain.errors import UserError
+from lodtrain.files import write_bytes
+from lodtrain.graph import Scope
+from lodtrain.inference.formats import csv_lines
+from lodtrain.lod import Indices
+from lodtrain.model import Network
+from lodtrain.model.batching import batch_rows, plan_within, within_memory
+from lodtrain.model.examples import example_losses, example_texts
+from lodtrain.model.forward import Forward, Run
+from lodtrain.model.heads import Head
+from lodtrain.strict_json import as_json
+
+_COLUMNS = ["key", "head", "truth", "answer", "probability", "loss", "text"]
+
+
+def check_replaceable(path: Path) -> None:
+    """The file might be the data itself."""
+    if path.is_file():
+        with path.open("rb") as file:
+            first = file.readline(1000).decode("utf-8-sig", "replace").strip()
+        if first and first.replace('"', "").split(",") != _COLUMNS:
+            raise UserError("this file exists, and holds no former predictions. Choose another name", path)
+
+
+def write_predictions(
+    path: Path, network: Network, scope: Scope, backend: Backend, dataset: Dataset, batch_size: int | None
+) -> None:
+    """A row for each example and head, in the data's order. Scoring names the examples that are too large."""
+    heads = network.heads.values()
+    forward = Forward(
+        network.assembly, backend, [part for head in heads for part in (head.loss, *head.outputs)]
+    )
+
+    def lines(examples: Indices) -> list[str]:
+        run = forward(dataset.take(examples), scope)
+        by_head = [_cells(head, run) for head in heads]
+        return [
+            csv_lines([dataset.key(example), *cells] for cells in rows)
+            for example, *rows in zip(examples.tolist(), *by_head, strict=True)
+        ]
+
+    found: dict[int, str] = {}
+    for examples, texts in within_memory(lines, plan_within(dataset, batch_rows(network), batch_size)):
+        found.update(zip(examples.tolist(), texts or (), strict=False))
+    ordered = [csv_lines([_COLUMNS]), *(found[example] for example in sorted(found))]
+    write_bytes(path, (text.encode(errors="backslashreplace") for text in ordered))
+
+
+def _cells(head: Head, run: Run) -> Iterator[list[Any]]:
+    field, truths = head.field, head.field.values(run.batch)
+    records = head.records(run, None) if head.mistake_view else [{}] * len(truths)
+    losses, texts = example_losses(run.host(head.loss)), example_texts(head.input_fields, run.batch)
+    for true, record, loss, text in zip(truths, records, losses, texts, strict=True):
+        answer = _cell(field, head.answer(record)) if record else None
+        yield [head.name, _cell(field, true), answer, record.get("probability"), loss, text]
+
+
+def _cell(field: Field, value: Any) -> Any:
+    if not isinstance(value, list):
+        return value
+    return field.written(value) if field.vocabulary else as_json(value)

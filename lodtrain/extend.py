@@ -11,6 +11,7 @@ from lodtrain.errors import UserError, log
 from lodtrain.graph import Context, Op, Result, Spec, Variable, current_program
 from lodtrain.layers import declare
 from lodtrain.layers.declare import Operands
+from lodtrain.layers.probes import probing_sigmoids
 from lodtrain.lod import LoDTensor, tensor
 from lodtrain.model import LayerOptions
 from lodtrain.model.heads.custom import LOSSES, METRICS
@@ -56,7 +57,7 @@ def layer(
 
     @functools.wraps(function)
     def build(*arguments: Any, **options: Any) -> Any:
-        with declare.numbering_parts():
+        with declare.numbering_parts(), probing_sigmoids():
             result = function(*arguments, **options)
         results = result if outputs and isinstance(result, tuple | list) else [result]
         if len(results) != (len(outputs) or 1) or not all(isinstance(own, Variable) for own in results):

@@ -76,6 +76,8 @@ MANUAL = "".join(blocks(PAGE, "python"))
 COMMANDS = [
     "evaluate run --data train.jsonl",
     "predict run train.jsonl",
+    "predict run train.jsonl --layer mix.sigmoid_0",
+    "inspect run --data train.jsonl",
     "report run",
     "average run run/last.safetensors --output mean.safetensors",
     "check job.yaml plugins=[] model.mix.type=tanh train.init_from=run",

@@ -8,10 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 from lodtrain.errors import UserError, raise_together, suggest
 
 
-def matching(patterns: Sequence[str], names: Collection[str], where: object = "") -> list[str]:
+def matching(
+    patterns: Sequence[str], names: Collection[str], where: object = "", noun: str = "parameter"
+) -> list[str]:
     """The names that fit any of the patterns. A pattern that fits none is a mistake."""
     raise_together(
-        UserError(f"{pattern!r} fits no parameter. {_hint(pattern, names)}", where)
+        UserError(f"{pattern!r} fits no {noun}. {_hint(pattern, names)}", where)
         for pattern in patterns
         if not any(match(pattern, name) for name in names)
     )

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from lodtrain.cli import options
-from lodtrain.cli.output import bars, shape_text, table
+from lodtrain.cli.output import as_text, bars, shape_text, table
 from lodtrain.strict_json import as_json
 
 if TYPE_CHECKING:
@@ -24,22 +24,44 @@ _BAR_WIDTH = 50
 @click.option("--histogram", is_flag=True, help="Add each parameter's histogram.")
 @click.option("--values", is_flag=True, help="Print one parameter's values, a row a line.")
 @click.option("--vocabulary", "field", metavar="FIELD", help="List a field's tokens or classes.")
+@click.option(
+    "--data", metavar="FILE", help="Show activations, saturated gates and gradient norms on this file."
+)
+@options.input_format
+@options.encoding
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
 @options.plugin
 def inspect(
-    model: str, patterns: tuple[str, ...], histogram: bool, values: bool, field: str | None, json_wanted: bool
+    model: str,
+    patterns: tuple[str, ...],
+    histogram: bool,
+    values: bool,
+    field: str | None,
+    data: str | None,
+    input_format: str | None,
+    encoding: str | None,
+    json_wanted: bool,
 ) -> None:
     """Show a model's parameters, config and training state.
 
-    A PATTERN such as 'encoder_*' shows only the parameters that fit it.
+    A PATTERN such as 'encoder_*' shows only the parameters, or with --data the layers, that fit it.
     """
     from lodtrain import checkpoint
     from lodtrain.checkpoint import inspection
 
-    if (values and histogram) or (field is not None and (patterns or values or histogram)):
+    if sum((values, histogram, field is not None, data is not None)) > 1 or (field is not None and patterns):
         raise click.UsageError(
-            "Ask for one of --histogram, --values and --vocabulary, which takes no PATTERN."
+            "Ask for one of --data, --histogram, --values and --vocabulary, which takes no PATTERN."
         )
+    if data is not None:
+        from lodtrain.data.readers import FileForm
+        from lodtrain.inference.diagnosis import diagnose
+
+        found = diagnose(model, data, FileForm(input_format, encoding), patterns)
+        print(as_json(found) if json_wanted else "\n\n".join(_diagnosis(found)))
+        return
+    if input_format or encoding:
+        raise click.UsageError("--input-format and --encoding describe the file of --data.")
     stored = checkpoint.load(model)
     if field is not None:
         entries = inspection.vocabulary(stored, field)
@@ -63,6 +85,13 @@ def inspect(
         _print_rows(stored.parameters[parameters[0]["name"]])
     else:
         print(*_sections(description, whole=not (patterns or histogram)), sep="\n\n")
+
+
+def _diagnosis(found: dict[str, Any]) -> Iterator[str]:
+    yield f"{found['examples']:,} example(s), loss {as_text(found['loss'])}"
+    for key, title in (("activations", "layer"), ("gates", "gate"), ("parameters", "parameter")):
+        if rows := found[key]:
+            yield table([title, *list(rows[0])[1:]], [list(row.values()) for row in rows])
 
 
 def _print_rows(array: Array) -> None:

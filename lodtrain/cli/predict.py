@@ -20,7 +20,7 @@ _MOST_WAITING = 512  # examples read ahead from a pipe
 @click.argument("file", default="-")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column into each answer. Repeatable.")
 @click.option("--top-k", metavar="N", type=click.IntRange(min=1), help="Add the N likeliest answers.")
-@click.option("--layer", metavar="NAME", help="Print this layer's vectors in place of predictions.")
+@click.option("--layer", metavar="NAME", help="Print a layer's vectors, or those of a gate in it.")
 @click.option("--spans", is_flag=True, help="A tagger reads raw text, and answers in spans of characters.")
 @click.option(
     "--format",

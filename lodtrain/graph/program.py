@@ -107,6 +107,15 @@ class Node(NamedTuple):
     layer: Origin  # the one that made it
 
 
+class Probe(NamedTuple):
+    """A value that a user can look at, by a name such as encoder.forget_gate."""
+
+    name: str
+    variable: Variable
+    is_gate: bool  # between 0 and 1, so that it can saturate
+    is_partial: bool = False  # only the examples that take a branch have it
+
+
 @final
 class Program:
     """A computation, built by calling the functions of `layers` inside `program_guard`.
@@ -125,6 +134,7 @@ class Program:
         self.example_keys: Variable | None = None
         # In a step each row has its own key. This leads from those to keys that a sequence's rows share.
         self.sequence_keys: dict[Variable | None, Variable] = {}
+        self.probes: list[Probe] | None = None  # with a list, layers also give out what is inside them
         self.scope_name = ""
         self.layer = Origin()  # the one being built
         self._name_counts: Counter[str] = Counter()

@@ -64,13 +64,13 @@ class Runner:
             return self._run(self._mixed, finish, context, values)
 
     def prepare(
-        self, feed: Mapping[str, LoDTensor], scope: Scope, step: int, finish: Finish | None
+        self, feed: Mapping[str, LoDTensor], scope: Scope, training: bool, step: int, finish: Finish | None
     ) -> Callable[[], tuple[Values, Gradients]]:
-        """A training run to make later, on the parameters as they are then. Python may do its part now."""
+        """A run to make later, on the parameters as they are then. Python may do its part now."""
         if not self._is_whole:
-            return partial(self, feed, scope, True, step, finish)
+            return partial(self, feed, scope, training, step, finish)
         with scope.lock:
-            context = self._context(scope, True, step)
+            context = self._context(scope, training, step)
             code, known, result = self._function(finish).prepare(
                 context, [feed[fed.name] for fed in self.inputs]
             )

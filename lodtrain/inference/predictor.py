@@ -11,7 +11,7 @@ import numpy as np
 from lodtrain.backends import Backend
 from lodtrain.data import Batch, Dataset, Example, Inputs
 from lodtrain.data.batch import by_example
-from lodtrain.errors import UserError, Where, log
+from lodtrain.errors import UserError, log
 from lodtrain.graph import Scope
 from lodtrain.inference.spans import SpanLocator, heads_in_spans, prepared
 from lodtrain.lod import Indices, take
@@ -46,7 +46,10 @@ class Answers:
         if top_k is not None and (top_k < 1 or layer is not None):
             raise UserError("top_k must be at least 1, and a layer's vectors have none")
         self.heads = network.heads if layer is None else {}
-        self.layers = {} if layer is None else {layer: network.block.resolve(layer, Where("layer"))}
+        self.layers = {}
+        if layer is not None:
+            network, self.layers[layer] = network.locate(layer)
+        self.assembly = network.assembly
         if top_k and all(head.no_top_k for head in self.heads.values()):
             first, *others = self.heads.values()
             if not others:

@@ -26,7 +26,7 @@ class Stream:
         self._answers, self._scope = Answers(network, backend, None, layer), scope
         heads = self._answers.heads.values()
         asked = [*(head.input for head in heads), *self._answers.layers.values()]
-        network.assembly.check_chunkable(asked, "Use predict")
+        self._answers.assembly.check_chunkable(asked, "Use predict")
         for head in heads:
             if not head.streams:
                 raise head.options.error("this head decodes whole sequences, not chunks. Use predict")

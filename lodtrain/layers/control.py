@@ -10,6 +10,7 @@ from lodtrain.graph import Spec, Variable, current_program
 from lodtrain.layers.arithmetic import aligned
 from lodtrain.layers.cells import rnn_memory_helper
 from lodtrain.layers.declare import apply, layer
+from lodtrain.layers.probes import inner_probes, probing_side, with_probes
 from lodtrain.ops import checks
 from lodtrain.ops.expand import Broadcast
 from lodtrain.ops.recurrent.op import DropLevels, Recurrent, RowKeys, RowPerSequence
@@ -90,13 +91,14 @@ def recurrent(
     statics = [as_static(value, x) for value in static]
 
     start = len(program.nodes)
-    with keyed_by(keys):
+    with keyed_by(keys), inner_probes() as inner:
         output, nexts = _checked_result(step(*rows, *previous, *statics), widths)
+    output, without_probes = with_probes(output, inner)
     compiled = Step(
         program, start, [*rows, keys, shared], previous, output, [rnn_memory_helper(value) for value in nexts]
     )
     out, *lasts = program.apply(Recurrent(compiled, reverse), x, *initial, *compiled.inputs)
-    return out, lasts
+    return without_probes(out), lasts
 
 
 def _checked_result(result: Any, widths: Sequence[int]) -> tuple[Variable, Sequence[Variable]]:
@@ -144,7 +146,8 @@ def branch(
     if shared := current_program().sequence_keys.get(examples):
         current_program().sequence_keys.update(zip(keys, split_lod_tensor(shared, mask), strict=True))
     sides = []
-    for build, part, part_keys in zip((then, otherwise), split_lod_tensor(input, mask), keys, strict=True):
-        with keyed_by(part_keys):
+    parts = split_lod_tensor(input, mask)
+    for side, build, part, part_keys in zip(("then", "else"), (then, otherwise), parts, keys, strict=True):
+        with keyed_by(part_keys), probing_side(side):
             sides.append(build(part) if build else part)
     return merge_lod_tensor(sides[0], sides[1], input, mask)

@@ -13,6 +13,7 @@ from lodtrain.layers.basic import concat, dropout, mask_name
 from lodtrain.layers.declare import apply, layer
 from lodtrain.layers.initializers import Constant, Xavier
 from lodtrain.layers.parameters import BiasAttr, WeightAttr, given_name, named_parameter
+from lodtrain.layers.probes import is_probing, probe
 from lodtrain.ops import checks
 from lodtrain.ops.dropout import WeightDropout
 from lodtrain.ops.padding import PadStates, Unpad
@@ -220,15 +221,24 @@ class _Stack:
         lasts = []
         for depth in range(op.layers):
             separate = depth > 0 and not self.join_directions
-            out, *last = program.apply(
-                replace(op, depth=depth, separate=separate, name=mask_name()),
+            out, *rest = program.apply(
+                replace(op, depth=depth, separate=separate, name=mask_name(), shows_inner=is_probing()),
                 dropout(out, self.dropout_prob if depth else 0.0),
                 program.example_keys,
                 *initial,
                 *(parameter for side in sides for parameter in side[depth]),
             )
-            lasts.append(last)
+            lasts.append(rest[: len(initial)])
+            self._probe(depth, out, rest[len(initial) :])
         if padded:
             out = apply(PadStates(batch_first), out, x, lasts[-1][0], initial[0])
         states = [concat(kind) if op.layers > 1 else kind[0] for kind in zip(*lasts, strict=True)]
         return [dropout(out, self.dropout_prob), *states]
+
+    def _probe(self, depth: int, out: Variable, inner: Sequence[Variable]) -> None:
+        """The layers below the top one are numbered, as their parameters are."""
+        suffix = f"_{depth}" if depth < self.op.layers - 1 else ""
+        for name, variable in zip(self.op.inner, inner, strict=False):
+            probe(name + suffix, variable, name.endswith("_gate") and self.op.gate is Activation.sigmoid)
+        if suffix:
+            probe("hidden" + suffix, out)

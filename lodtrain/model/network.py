@@ -11,9 +11,10 @@ import numpy as np
 
 from lodtrain.backends import Backend, select
 from lodtrain.data import Dataset, Field, load_split
-from lodtrain.errors import UserError, log, suggest
+from lodtrain.errors import UserError, Where, log, suggest
 from lodtrain.graph import Program, Scope, Variable, program_guard
-from lodtrain.graph.program import Fill
+from lodtrain.graph.program import Fill, Probe
+from lodtrain.layers.basic import joined
 from lodtrain.model.build.assembly import Assembly
 from lodtrain.model.build.block import Block
 from lodtrain.model.build.memory import check_fits
@@ -39,6 +40,7 @@ class Network:
 
     `program` serves training, scoring and predicting, each through a plan that prunes what it does not need.
     `stepping` is the same model reading sequences a chunk at a time, down to a single step.
+    `probed` is the same model giving out what is inside its layers. It cannot be trained.
     """
 
     def __init__(
@@ -47,26 +49,50 @@ class Network:
         fields: Mapping[str, Field],
         initializer: Fill | None = None,
         carrying: bool = False,
+        probing: bool = False,
     ) -> None:
         self.config = config
         self.fields = fields
         self.trained_on: Mapping[str, Any] | None = None  # what a checkpoint says of its train split
         self.program = Program(config.seed)
         self.program.default_fill = initializer
+        self.program.probes = [] if probing else None
         stream = config.data.stream
         self.assembly = Assembly(self.program, fields, stream, carrying or stream)
         self.block = self._build()
+        self.probes = self._joined_probes()
         self.heads = cast(dict[str, Head], self.assembly.heads)
         for head in self.heads.values():
             head.check(self.heads.values())
 
     @cached_property
     def stepping(self) -> Network:
-        if self.assembly.carrying:
-            return self
-        network = Network(self.config, self.fields, self.program.default_fill, carrying=True)
+        return self if self.assembly.carrying else self._again(carrying=True, probing=False)
+
+    @cached_property
+    def probed(self) -> Network:
+        return self._again(self.assembly.carrying, probing=True)
+
+    def _again(self, carrying: bool, probing: bool) -> Network:
+        network = Network(self.config, self.fields, self.program.default_fill, carrying, probing)
         network.statistics = self.statistics
         return network
+
+    def locate(self, layer: str) -> tuple[Network, Variable]:
+        """The value that `predict --layer` names, and the network that computes it."""
+        name, _, output = layer.partition(".")
+        network, where = self, Where("layer")
+        if output and name in self.block.built and output not in self.block.built[name]:
+            network = self.probed
+            if layer not in network.probes:
+                known = [own for own in network.probes if own.partition(".")[0] == name]
+                raise UserError(f"{name!r} has no output {output!r}. {suggest(layer, known)}", where)
+            if network.probes[layer].is_partial:
+                raise UserError(f"only some examples reach {layer!r}. `inspect --data` sums it up.", where)
+        variable = self.block.resolve(layer, where) if network is self else network.probes[layer].variable
+        if variable.is_constant:
+            raise UserError(f"{layer!r} is the same for every example. `inspect` shows parameters.", where)
+        return network, variable
 
     def parameters(self) -> list[Variable]:
         """All of them. One that is frozen has `stop_gradient`."""
@@ -175,3 +201,14 @@ class Network:
             block.build()
         block.refuse_unused()
         return block
+
+    def _joined_probes(self) -> dict[str, Probe]:
+        """By name. A step that runs in both directions has given each of its names twice."""
+        named: dict[str, list[Probe]] = {}
+        for probe in dict.fromkeys(self.program.probes or ()):
+            named.setdefault(probe.name, []).append(probe)
+        with program_guard(self.program):
+            return {
+                name: same[0]._replace(variable=joined([probe.variable for probe in same]))
+                for name, same in named.items()
+            }

@@ -34,8 +34,9 @@ class StepResult(NamedTuple):
 class Objective:
     """The loss is the sum over heads of weight * loss sum / count. `parameters` are the trainable ones."""
 
-    def __init__(self, network: Network, backend: Backend) -> None:
+    def __init__(self, network: Network, backend: Backend, dropout: bool = True) -> None:
         self._assembly, self._backend, program = network.assembly, backend, network.program
+        self._dropout = dropout
         self._heads = list(network.heads.values())
         self.parameters = [parameter for parameter in program.parameters() if not parameter.stop_gradient]
         if not self.parameters:
@@ -80,7 +81,7 @@ class Objective:
         for name, head, count in zip(self._factors, self._heads, counts or own, strict=True):
             feed[name] = tensor(np.array([head.options.weight / max(count, 1)], np.float32))
         try:
-            prepared = self._runner.prepare(feed, scope, step, update and self._finish(update))
+            prepared = self._runner.prepare(feed, scope, self._dropout, step, update and self._finish(update))
         except ValueError as error:
             raise length_error(error) from error
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import final
+from typing import ClassVar, final
 
 from lodtrain.backends import Activation, GruDirection, LstmDirection, Packed, Product, cut
 from lodtrain.graph import Context, Gradient, Op, Reach, Result, Spec, Variable
@@ -22,8 +22,11 @@ from lodtrain.ops.lookup import project_lookup
 class RnnLayer(Op):
     """Inputs: x, the examples' keys, an initial state of each kind, then each direction's parameters.
 
-    Outputs: the hidden states (N, D*H), then a last state (D, B, H) of each kind.
+    Outputs: the hidden states (N, D*H), then a last state (D, B, H) of each kind. With `shows_inner`,
+    then each of `inner`, shaped like the hidden states. Such a layer has no way back.
     """
+
+    inner: ClassVar[tuple[str, ...]]
 
     size: int
     directions: int
@@ -35,6 +38,7 @@ class RnnLayer(Op):
     separate: bool = False  # each direction reads only its own half of x
     name: str = ""  # keys the recurrent dropout masks
     batch: int = -1  # the number of sequences, if a padded input declares it
+    shows_inner: bool = False
     lowers = True
 
     @property
@@ -58,7 +62,8 @@ class RnnLayer(Op):
                     f"or (-1, {self.size}), not {state.shape}"
                 )
         last = Spec((self.directions, batch, self.size), checks.floats(op, x, *states), 0)
-        return [checks.rows_like(x, self.directions * self.size), *[last] * len(states)]
+        out = checks.rows_like(x, self.directions * self.size)
+        return [out, *[last] * len(states), *[out] * len(self.inner) * self.shows_inner]
 
 
 @final
@@ -118,6 +123,10 @@ class _Batch:
         """The weight's rows that multiply the hidden state."""
         return packed_rows(self.backend, weight, self.width, self.width + self.op.size, transpose)
 
+    def shown(self, sides: Sequence[Sequence[Array]]) -> list[LoDTensor]:
+        """Each direction's inner values as outputs, directions joined."""
+        return [tensor(self.backend.joined(parts, 1), self.x.levels) for parts in zip(*sides, strict=True)]
+
     def output_gradients(self, d_out: Array | None) -> list[Array]:
         return self.halves(self.backend.zeros(self.out.shape, self.out.dtype) if d_out is None else d_out)
 
@@ -172,6 +181,7 @@ class Lstm(RnnLayer):
     """A direction's parameters are its weight and bias."""
 
     forget_bias: float = 1.0
+    inner = ("input_gate", "candidate", "forget_gate", "output_gate", "cell")
 
     def infer(self, x: Variable, examples: Variable | None, *rest: Variable | None) -> list[Spec]:
         checks.floats("basic_lstm", x, *rest)
@@ -208,6 +218,9 @@ class Lstm(RnnLayer):
             )
         batch.multiply()
         backend.lstm_forward(batch.level, sides, self.gate, self.activation, self.forget_bias)
+        outputs = [tensor(batch.out, x.levels), tensor(hidden), tensor(cell)]
+        if self.shows_inner:
+            return outputs + batch.shown(list(map(self._inner, sides))), None
 
         def backward(
             needs: tuple[bool, ...], d_out: Array | None, *d_lasts: Array | None
@@ -235,13 +248,18 @@ class Lstm(RnnLayer):
                 ]
             return [batch.finish_backward(terms, needs[0]), None, *gradients]
 
-        return [tensor(batch.out, x.levels), tensor(hidden), tensor(cell)], backward
+        return outputs, backward
+
+    def _inner(self, side: LstmDirection) -> list[Array]:
+        i, j, f, o = cut(side.gates, 1, [self.size] * 4)
+        return [i, j, f, o, side.cell_before * f + i * j]
 
 
 class Gru(RnnLayer):
     """A direction's parameters: the gates' weight, the candidate's, their biases, and reset_after's bias."""
 
     reset_after: bool = False
+    inner = ("reset_gate", "update_gate", "candidate")
 
     def infer(self, x: Variable, examples: Variable | None, *rest: Variable | None) -> list[Spec]:
         checks.floats("basic_gru", x, *rest)
@@ -255,7 +273,7 @@ class Gru(RnnLayer):
         init_hidden: LoDTensor | None,
         *parameters: LoDTensor,
     ) -> Result:
-        backend, batch, cut = context.backend, _Batch(self, context, x, examples), 2 * self.size
+        backend, batch, edge = context.backend, _Batch(self, context, x, examples), 2 * self.size
         gate_weights, candidate_weights, gate_biases, candidate_biases, reset_biases = (
             parameters[place::5] for place in range(5)
         )
@@ -263,8 +281,8 @@ class Gru(RnnLayer):
         sides = []
         for side, output in enumerate(batch.halves(batch.out)):
             gates, before, reset = batch.rows(3), batch.rows(), batch.rows()
-            batch.project(side, gate_weights[side], gate_biases[side], gates[:, :cut])
-            batch.project(side, candidate_weights[side], candidate_biases[side], gates[:, cut:])
+            batch.project(side, gate_weights[side], gate_biases[side], gates[:, :edge])
+            batch.project(side, candidate_weights[side], candidate_biases[side], gates[:, edge:])
             if self.reset_after:
                 reset[...] = reset_biases[side].rows if reset_biases[side] else 0
             sides.append(
@@ -283,6 +301,9 @@ class Gru(RnnLayer):
             )
         batch.multiply()
         backend.gru_forward(batch.level, sides, self.gate, self.activation, self.reset_after)
+        outputs = [tensor(batch.out, x.levels), tensor(hidden)]
+        if self.shows_inner:
+            return outputs + batch.shown([cut(side.gates, 1, [self.size] * 3) for side in sides]), None
 
         def backward(
             needs: tuple[bool, ...], d_out: Array | None, d_last: Array | None
@@ -301,21 +322,21 @@ class Gru(RnnLayer):
             terms = []
             gradients: list[Gradient | None] = []
             for side, back in enumerate(backs):
-                d_gates, d_candidate = back.gates[:, :cut], back.gates[:, cut:]
+                d_gates, d_candidate = back.gates[:, :edge], back.gates[:, edge:]
                 d_biases = batch.bias_gradient(side, back.gates)
                 terms.append([(gate_weights[side], d_gates), (candidate_weights[side], d_candidate)])
                 recalled = (back.fed, back.reset) if self.reset_after else (back.reset, d_candidate)
                 gradients += [
                     batch.weight_gradient(side, d_gates, back.fed, d_gates),
                     batch.weight_gradient(side, d_candidate, *recalled),
-                    d_biases[:cut],
-                    d_biases[cut:],
+                    d_biases[:edge],
+                    d_biases[edge:],
                     batch.bias_gradient(side, back.reset) if self.reset_after else None,
                 ]
             d_x = batch.finish_backward(terms, needs[0])
             return [d_x, None, batch.initial_gradient(init_hidden, d_hidden), *gradients]
 
-        return [tensor(batch.out, x.levels), tensor(hidden)], backward
+        return outputs, backward
 
 
 class TopState(Op):

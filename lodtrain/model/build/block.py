@@ -21,6 +21,7 @@ from lodtrain.errors import UserError, Where, raise_together, suggest
 from lodtrain.graph import Origin, Variable, current_program, program_guard
 from lodtrain.layers.basic import joined
 from lodtrain.layers.control import keyed_by
+from lodtrain.layers.probes import probe
 from lodtrain.model.build.assembly import Assembly
 from lodtrain.model.build.carry import Carry
 from lodtrain.model.build.memory import TooLarge, check_fits
@@ -210,6 +211,8 @@ class Block:
         try:
             with self._entered(home._scope_name, context.origin), self._program.name_scope(original):
                 self.built[name] = context.original.build(context)
+                for output, variable in self.built[name].items():
+                    probe(output, variable)
             check_fits(self.assembly.parameter_count())
         except TooLarge as error:
             sizes = context.outermost.written_numbers(int)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any, final
 
@@ -13,6 +13,7 @@ from lodtrain.errors import suggest
 from lodtrain.graph import Variable
 from lodtrain.layers.arithmetic import combined
 from lodtrain.layers.declare import DECLARED
+from lodtrain.layers.probes import probe
 from lodtrain.model.build.block import LayerContext, LayerOptions, Outputs
 from lodtrain.options import option
 
@@ -106,7 +107,8 @@ class Formula(LayerOptions, type="formula"):
         if not reads_a_layer:
             raise self.error(f"{function} takes a layer, not only numbers. Write its value", "formula")
 
-    def _value(self, node: ast.expr, inputs: Mapping[str, Variable]) -> Any:
+    def _value(self, node: ast.expr, inputs: dict[str, Variable]) -> Any:
+        """`inputs` gains each call by its text, so that one that is written twice is computed once."""
         match node:
             case ast.Constant(int(number) | float(number)):
                 return float(number)
@@ -117,11 +119,13 @@ class Formula(LayerOptions, type="formula"):
                     return _OPERATORS[type(sign)](self._value(left, inputs), self._value(right, inputs))
                 except ZeroDivisionError:
                     raise ValueError(f"{ast.unparse(node)} divides by zero") from None
-            case ast.Call(ast.Name(function), arguments):
+            case ast.Call(ast.Name(function), arguments) if (text := ast.unparse(node)) not in inputs:
                 values = [self._value(argument, inputs) for argument in arguments]
                 if function in _EXTREMES:
                     return combined(function, *values)
-                return DECLARED[function].function(*values)
+                inputs[text] = DECLARED[function].function(*values)
+                if function == "sigmoid" and node is not self._tree:  # a gate that has no name but its text
+                    probe(text, inputs[text])
         return inputs[ast.unparse(node)]
 
 

@@ -7,7 +7,7 @@ from lodtrain.layers.arithmetic import elementwise_add, elementwise_mul, scale, 
 from lodtrain.layers.basic import projection, split
 from lodtrain.layers.declare import apply, layer
 from lodtrain.layers.parameters import BiasAttr, WeightAttr, part_of
-from lodtrain.layers.probes import is_probing, probe
+from lodtrain.layers.probes import is_probing, probe_cell
 from lodtrain.ops import checks
 from lodtrain.ops.lstm_step import LstmStep
 from lodtrain.ops.rnn import Gru, Lstm
@@ -29,9 +29,7 @@ def lstm_step(gates: Variable, cell_t_prev: Variable, forget_bias: float = 0.0) 
     hidden, cell = current_program().apply(LstmStep(float(forget_bias)), gates, cell_t_prev)
     if is_probing():
         i, f, o, j = split(gates, 4)
-        inner = sigmoid(i), tanh(j), sigmoid(f + forget_bias), sigmoid(o), cell
-        for name, variable in zip(Lstm.inner, inner, strict=True):
-            probe(name, variable)
+        probe_cell(Lstm.inner, (sigmoid(i), tanh(j), sigmoid(f + forget_bias), sigmoid(o), cell))
     return hidden, cell
 
 
@@ -80,8 +78,7 @@ def gru_unit(
 
     reset, update = split(sigmoid(project("gate", hidden_t_prev, 2)), 2)
     candidate = tanh(project("candidate", elementwise_mul(reset, hidden_t_prev), 1))
-    for name, variable in zip(Gru.inner, (reset, update, candidate), strict=True):
-        probe(name, variable, is_gate=variable is not candidate)
+    probe_cell(Gru.inner, (reset, update, candidate))
     return elementwise_add(
         elementwise_mul(update, hidden_t_prev), elementwise_mul(scale(update, -1, 1), candidate)
     )

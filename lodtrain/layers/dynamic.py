@@ -13,8 +13,10 @@ from lodtrain.layers.arithmetic import ActName, activated, clipped
 from lodtrain.layers.basic import concat, split
 from lodtrain.layers.control import recurrent
 from lodtrain.layers.declare import apply
+from lodtrain.layers.probes import probe_cell
 from lodtrain.ops import checks
 from lodtrain.ops.linear import Linear
+from lodtrain.ops.rnn import Gru, Lstm
 from lodtrain.ops.shape import Unpack
 
 
@@ -70,8 +72,11 @@ class DynamicLstm(NamedTuple):
 
         def step(row: Variable, h: Variable, c: Variable) -> tuple[Variable, list[Variable]]:
             j, i, f, o = split(_product(h, weight, row), 4)
-            c = _bounded(c * gate(1, f, c) + gate(0, i, c) * activated(j, self.candidate), self.cell_clip)
-            h = activated(c, self.cell) * gate(2, o, c)
+            i, f, j = gate(0, i, c), gate(1, f, c), activated(j, self.candidate)
+            c = _bounded(c * f + i * j, self.cell_clip)
+            o = gate(2, o, c)
+            h = activated(c, self.cell) * o
+            probe_cell(Lstm.inner, (i, j, f, o), self.gate)  # the cell is an output already
             if projection:
                 h = _bounded(activated(_product(h, projection[0]), self.projected), self.proj_clip)
             return concat([h, c], 1), [h, c]
@@ -112,6 +117,7 @@ class DynamicGru(NamedTuple):
         update, reset = split(gates, 2)
         kept = reset * h
         new = activated(_product(kept, w_candidate, x_candidate), self.candidate)
+        probe_cell(Gru.inner, (reset, update, new), self.gate)
         start, end = (new, h) if self.origin_mode else (h, new)
         return start + update * (end - start), kept, concat([gates, new], 1)
 

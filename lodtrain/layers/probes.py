@@ -34,6 +34,14 @@ def probe(name: str, variable: Variable, is_gate: bool = False) -> None:
     program.probes.append(Probe((_prefix() + name).removesuffix("."), variable, is_gate))
 
 
+def probe_cell(
+    names: Sequence[str], values: Sequence[Variable], gate: str = "sigmoid", suffix: str = ""
+) -> None:
+    """Name a cell's inner values. Its gates can saturate only if their activation, `gate`, is the sigmoid."""
+    for name, variable in zip(names, values, strict=False):
+        probe(name + suffix, variable, name.endswith("_gate") and gate == "sigmoid")
+
+
 @contextmanager
 def probing_sigmoids() -> Iterator[None]:
     """Number the sigmoids that are computed inside and have no name, as a plug-in's have none."""

@@ -13,7 +13,7 @@ from lodtrain.layers.basic import concat, dropout, mask_name
 from lodtrain.layers.declare import apply, layer
 from lodtrain.layers.initializers import Constant, Xavier
 from lodtrain.layers.parameters import BiasAttr, WeightAttr, given_name, named_parameter
-from lodtrain.layers.probes import is_probing, probe
+from lodtrain.layers.probes import is_probing, probe, probe_cell
 from lodtrain.ops import checks
 from lodtrain.ops.dropout import WeightDropout
 from lodtrain.ops.padding import PadStates, Unpad
@@ -238,7 +238,6 @@ class _Stack:
     def _probe(self, depth: int, out: Variable, inner: Sequence[Variable]) -> None:
         """The layers below the top one are numbered, as their parameters are."""
         suffix = f"_{depth}" if depth < self.op.layers - 1 else ""
-        for name, variable in zip(self.op.inner, inner, strict=False):
-            probe(name + suffix, variable, name.endswith("_gate") and self.op.gate is Activation.sigmoid)
+        probe_cell(self.op.inner, inner, self.op.gate.name, suffix)
         if suffix:
             probe("hidden" + suffix, out)

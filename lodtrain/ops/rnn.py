@@ -23,7 +23,7 @@ class RnnLayer(Op):
     """Inputs: x, the examples' keys, an initial state of each kind, then each direction's parameters.
 
     Outputs: the hidden states (N, D*H), then a last state (D, B, H) of each kind. With `shows_inner`,
-    then each of `inner`, shaped like the hidden states. Such a layer has no way back.
+    then each of `inner`, shaped like the hidden states. It then has no backward pass.
     """
 
     inner: ClassVar[tuple[str, ...]]

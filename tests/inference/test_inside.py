@@ -20,6 +20,7 @@ embed: {type: embedding, input: text, size: 4}
 encoder: %s
 out: {type: classifier, input: encoder.last, target: topic}
 """
+LSTM_NAMES = ("input_gate", "forget_gate", "output_gate", "candidate", "cell")
 OWN = """{type: recurrent, memories: {h: {size: 3, next: new}}, step: {
   wx: {type: fc, input: [embed, h], size: 6}, parts: {type: split, into: [a, b]},
   gain: {type: parameter, size: 3},
@@ -66,8 +67,7 @@ def before(rows, bidirectional=False):
 )
 def test_an_lstms_gates_give_its_states(tmp_path, kernels, model, inner, hidden):
     look = looker(untrained(tmp_path, model))
-    names = ("input_gate", "forget_gate", "output_gate", "candidate", "cell")
-    i, f, o, j, c = (look(inner.format(name)) for name in names)
+    i, f, o, j, c = (look(inner.format(name)) for name in LSTM_NAMES)
     np.testing.assert_allclose(c, f * before(c, True) + i * j, atol=1e-6)
     np.testing.assert_allclose(look(hidden), o * np.tanh(c), atol=1e-6)
     assert c.all() and (i > 0).all() and (j < 0).any()
@@ -82,6 +82,16 @@ def test_a_grus_gates_give_its_state(tmp_path, kind):
     (weight,) = (array for name, array in model._scope.items() if "candidate" in name and array.ndim == 2)
     np.testing.assert_allclose(n, np.tanh(np.hstack([x, r * before(h)]) @ weight), atol=1e-6)
     np.testing.assert_allclose(h, u * before(h) + (1 - u) * n, atol=1e-6)
+
+
+def test_fluids_cells_show_their_gates(tmp_path):
+    projected = MODEL.replace("size: 4", "size: 12")
+    look = looker(untrained(tmp_path, projected % "{type: dynamic_lstm, size: 12}"))
+    i, f, o, j, c = (look(f"encoder.{name}") for name in LSTM_NAMES)
+    np.testing.assert_allclose([c, look("encoder")], [f * before(c) + i * j, o * np.tanh(c)], atol=1e-6)
+    look = looker(untrained(tmp_path, projected % "{type: dynamic_gru, size: 4}"))
+    h, u, n = map(look, ["encoder", "encoder.update_gate", "encoder.candidate"])
+    np.testing.assert_allclose(h, (1 - u) * before(h) + u * n, atol=1e-6)
 
 
 def test_a_steps_layers_are_seen_at_every_row_and_in_a_stream(tmp_path):

@@ -102,9 +102,9 @@ class Dataset:
         return Where(self._lines.symbols[source], line or None)
 
     def key(self, example: int) -> str:
-        """What tells a person which example this is: its values of `group_by`, its line, or its number."""
+        """What tells a person which example this is: its values of `group_by`, or else `where`."""
         group = self._lines.symbols[self._lines.values.rows[example, 2]] if self._lines else ""
-        return group or str(self.where(example)) or str(example + 1)
+        return group or str(self.where(example))
 
     def __len__(self) -> int:
         if self._windows is not None:

@@ -20,7 +20,7 @@ from lodtrain.model.forward import Forward, Run
 from lodtrain.model.heads import Head
 from lodtrain.strict_json import as_json
 
-_COLUMNS = ["key", "head", "truth", "answer", "probability", "loss", "text"]
+_COLUMNS = ["key", "example", "head", "truth", "answer", "probability", "loss", "text"]
 
 
 def check_replaceable(path: Path) -> None:
@@ -45,7 +45,7 @@ def write_predictions(
         run = forward(dataset.take(examples), scope)
         by_head = [_cells(head, run) for head in heads]
         return [
-            csv_lines([dataset.key(example), *cells] for cells in rows)
+            csv_lines([dataset.key(example), example + 1, *cells] for cells in rows)
             for example, *rows in zip(examples.tolist(), *by_head, strict=True)
         ]
 

@@ -183,6 +183,11 @@ def test_the_hub_is_asked_for_the_commit_that_was_trained_on(tmp_path, monkeypat
         (lambda tiny: shutil.rmtree(tiny / "onnx"), {}, "Name an encoder in ONNX"),
         (lambda tiny: (tiny / "onnx/model.onnx").write_text("version"), {}, "cannot load the encoder"),
         (lambda tiny: write_encoder(tiny, output="logits"), {}, "no vector for each token"),
+        (
+            lambda tiny: (tiny / "config.json").write_text('{"max_position_embeddings": -1}'),
+            {},
+            "-1 positions",
+        ),
         (str, {"revision": "v1"}, "has no revisions"),
         (str, {"over": "label"}, "no field of type tokens"),
     ],

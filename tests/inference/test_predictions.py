@@ -31,6 +31,7 @@ def test_a_row_for_each_example_and_head_agrees_with_the_scores(tmp_path, capsys
     pairs = zip(task.test, task.model.predict(task.test), rows[::2], rows[1::2], strict=True)
     for line, (example, record, kind, size) in enumerate(pairs, 1):
         assert kind["key"] == size["key"] and kind["key"].endswith(f"test.jsonl:{line}")
+        assert kind["example"] == str(line)
         assert (kind["truth"], kind["answer"]) == (example["kind"], record["out"]["label"])
         numbers = [float(cell) for cell in (kind["probability"], size["truth"], size["answer"])]
         expected = [record["out"]["probability"], example["size"], record["guess"]["value"]]

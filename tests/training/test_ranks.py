@@ -99,6 +99,17 @@ def test_ranks_end_within_rounding_of_one_process(task, count, tmp_path):
         assert flat_scores(result["test"]) == rounded(flat_scores(expected["test"]))
 
 
+def test_ranks_choose_the_temperature_and_the_threshold_of_one_process(tmp_path):
+    config = TASKS["classifier"](tmp_path)
+    tuned = ["model.out.calibrate=true", "model.out.threshold={recall: 0.95}"]
+    lt.train(config, [*FIFTY, *tuned], tmp_path / "alone")
+    _, errors, status = train(2, config, *tuned)
+    assert status == 0, errors
+    ours, alone = (checkpoint.load(tmp_path / run).training["statistics"]["out"] for run in ("run", "alone"))
+    assert ours["temperature"] == alone["temperature"] != 1
+    assert ours["cut"] == pytest.approx(alone["cut"], abs=1e-3)
+
+
 def test_a_killed_rank_ends_the_job_and_another_count_resumes_it(tmp_path):
     config = TASKS["stream"](tmp_path)
     lt.train(config, FIFTY, tmp_path / "alone")

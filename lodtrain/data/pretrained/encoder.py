@@ -52,6 +52,8 @@ class Encoder:
         config = json.loads((files.folder / CONFIG).read_bytes()) if (files.folder / CONFIG).exists() else {}
         positions = min(config.get("max_position_embeddings", _MOST_PIECES), _MOST_PIECES)
         self._room = positions - _RESERVED_POSITIONS - len(self._opening) - len(self._closing)
+        if self._room < 1:
+            raise ValueError(f"its {CONFIG} allows only {positions} positions")
 
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads, settings.log_severity_level = 1, 4  # its errors are raised too

@@ -14,7 +14,7 @@ FLAGS += ["-Wno-unused-but-set-variable"]  # EACH_ROW declares a row and a seque
 LAST_FLAGS = os.environ.get("LODTRAIN_CFLAGS", "").split()  # unlike CFLAGS, these override the ones above
 BUILDS = {"portable": []}
 if platform.machine() == "x86_64" and "universal" not in sysconfig.get_platform():
-    BUILDS |= {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512bw", "-mfma"]}
+    BUILDS |= {"avx2": ["-mavx2", "-mfma"], "avx512": ["-mavx512bw", "-mavx512dq", "-mfma"]}
 # One wheel serves every Python from 3.11 on, but for the free-threaded ones, which have no limited API.
 IS_LIMITED = not sysconfig.get_config_var("Py_GIL_DISABLED")
 API_MACROS = [("Py_LIMITED_API", "0x030B0000")] if IS_LIMITED else []

@@ -11,7 +11,7 @@ from lodtrain.backends.cores import requested_threads, usable_cores
 from lodtrain.backends.cpu import open_cpu
 from lodtrain.backends.reference.dense import Packed, Product
 from lodtrain.backends.reference.gru import GruDirection
-from lodtrain.backends.reference.lstm import LstmDirection
+from lodtrain.backends.reference.lstm import LstmDirection, LstmPrediction
 from lodtrain.backends.reference.pooling import Pooling
 from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.backends.reference.update import Segment, Update, UpdateRule
@@ -22,6 +22,7 @@ __all__ = [
     "Backend",
     "GruDirection",
     "LstmDirection",
+    "LstmPrediction",
     "Packed",
     "Pooling",
     "Product",

@@ -37,14 +37,14 @@ class Cpu(Backend):
 
     def at_precision(self, precision: str) -> Backend:
         build = native.builds().get(self.kernels.removeprefix("native "))
-        has_bfloat16 = build and native.Format.BFLOAT_PAIRS in native.formats(build, "bfloat16")
+        is_fast = precision in ("auto", "bfloat16") and build and build.has_fast_bfloat16()
         if precision == "auto":
-            precision = "bfloat16" if has_bfloat16 else "float32"
-            log.info(f"precision auto: {precision}, {'with' if has_bfloat16 else 'for lack of'} AVX-512 BF16")
+            precision = "bfloat16" if is_fast else "float32"
+            log.info(f"precision auto: {precision}, the faster one on this processor")
         if precision == self.precision:
             return self
-        if precision == "bfloat16" and not has_bfloat16:
-            log.warning("Without AVX-512 BF16, bfloat16 is emulated, and is slower than float32.")
+        if precision == "bfloat16" and not is_fast:
+            log.warning("bfloat16 is slower than float32 here. It needs AMX, or AMD's AVX-512 BF16.")
         machine = Machine(build, self.threads, native.formats(build, precision)[0]) if build else None
         return Cpu(self.kernels, self.threads, machine, precision)
 

@@ -7,7 +7,6 @@ below write the parts that each run resolves; csrc/kernels/values.h has their C 
 from __future__ import annotations
 
 import struct
-import threading
 from collections.abc import Sequence
 from enum import IntEnum
 from types import ModuleType
@@ -15,6 +14,7 @@ from typing import Any, TypeAlias, final
 
 import numpy as np
 
+from lodtrain.forks import ForkSafeLocks
 from lodtrain.lod import Array
 
 Size: TypeAlias = tuple[int, int, int]  # factor * input + base, as (input, factor, base). Input -1 is none
@@ -25,6 +25,7 @@ NO_ARENA = np.empty(0, np.uint8)
 _REFERENCE = struct.Struct("20q")
 _NO_SIZE = (-1, 0, 0)
 _LARGE_BYTES = 2**26
+_LOCKS = ForkSafeLocks()
 
 
 class Picks(IntEnum):
@@ -64,7 +65,7 @@ class Machine:
         self.format = format  # of its products: a native.Format
         self._build = build
         self._context = build.context(self.threads, format)
-        self._lock = threading.Lock()
+        self._lock = _LOCKS.new()
         self._arena = NO_ARENA
 
     def call(self, *instruction: Any) -> None:

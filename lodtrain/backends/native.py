@@ -12,7 +12,7 @@ from lodtrain.backends.backend import Backend
 from lodtrain.backends.machine import Machine
 from lodtrain.lod import Array
 
-_WIDEST_PANEL = 64
+_WIDEST_PANEL, _SPARE_ROWS = 64, 18
 
 
 class Format(IntEnum):
@@ -21,14 +21,16 @@ class Format(IntEnum):
     FLOATS = 0
     ROUNDED_FLOATS = 1
     BFLOAT_PAIRS = 2
-    SHORT_PAIRS = 3
-    BYTE_QUADS = 4
+    AMX_BFLOATS = 3
+    SHORT_PAIRS = 4
+    BYTE_QUADS = 5
+    AMX_BYTES = 6
 
 
 _FORMATS = {
     "float32": [Format.FLOATS],
-    "bfloat16": [Format.BFLOAT_PAIRS, Format.ROUNDED_FLOATS],
-    "int8": [Format.BYTE_QUADS, Format.SHORT_PAIRS],
+    "bfloat16": [Format.AMX_BFLOATS, Format.BFLOAT_PAIRS, Format.ROUNDED_FLOATS],
+    "int8": [Format.AMX_BYTES, Format.BYTE_QUADS, Format.SHORT_PAIRS],
 }
 
 
@@ -55,7 +57,7 @@ def builds() -> dict[str, ModuleType]:
 
 def formats(build: ModuleType, precision: str) -> list[Format]:
     """Those that give a precision with this build and processor, fastest first."""
-    return [format for format in _FORMATS[precision] if build.FORMATS >> format & 1]
+    return [format for format in _FORMATS[precision] if build.has_format(format)]
 
 
 def kernels(machine: Machine) -> dict[str, Any]:
@@ -65,6 +67,8 @@ def kernels(machine: Machine) -> dict[str, Any]:
 def pack(backend: Backend, matrix: Array) -> Panels:
     """`backend` runs the native kernels, or records them."""
     rows, columns = matrix.shape
-    floats = backend.aligned((rows + 2) * (columns + -columns % _WIDEST_PANEL))  # room for any format
+    floats = backend.aligned(
+        (rows + _SPARE_ROWS) * (columns + -columns % _WIDEST_PANEL)
+    )  # room for any format
     backend.native["pack_panels"](matrix, floats)
     return Panels(matrix.shape, floats)

@@ -56,15 +56,13 @@ def predict(
     if file == "-" and sys.stdin.isatty():
         log.info("Reading examples from the keyboard. Ctrl-D ends.")
     examples = predictor.inputs.read(file, FileForm(input_format, encoding))
+    answered = None
     if _is_live(file):
         from lodtrain.cli.arrivals import as_they_arrive
 
-        batches = as_they_arrive(examples, _MOST_WAITING)
-    else:
-        batches = predictor.batches(examples)
+        answered = ((batch, predictor(batch)) for batch in as_they_arrive(examples, _MOST_WAITING))
     unanswered = 0
-    for batch in batches:
-        records = predictor(batch)
+    for batch, records in answered or predictor.in_batches(examples):
         unanswered += sum(isinstance(record, inference.Unanswered) for record in records)
         print(writer(batch, records), end="", flush=True)
     if unanswered:

@@ -39,16 +39,16 @@ def run_listed(tree: Node, further: Sequence[str]) -> Node:
     listed = tree.children.get("plugins", Node([], tree.where))
     convert(replace(tree, value={"plugins": listed}), WithPlugins, None)
     nodes = [*listed.children.values(), *(Node(name, Where("--plugin"), Path()) for name in further)]
-    located = {_located(str(node.value), node.folder): node for node in nodes}
-    for name, node in located.items():
+    named = {located(str(node.value), node.folder): node for node in nodes}
+    for name, node in named.items():
         run_plugin(name, node.at("plugins"))
-    entries = [replace(node, value=name) for name, node in located.items()]
+    entries = [replace(node, value=name) for name, node in named.items()]
     return replace(tree, value=tree.children | {"plugins": replace(listed, value=entries)})
 
 
 def run_plugin(plugin: str, where: object = "") -> None:
     """A file runs anew at each call, so that an edit takes effect. A module is imported once."""
-    name = _located(plugin, Path())
+    name = located(plugin)
     if not (Path(name).is_file() if _is_file(name) else all(map(str.isidentifier, name.split(".")))):
         raise UserError(f"there is no plug-in {name!r}. Name a .py file, or an installed module.", where)
     try:
@@ -80,7 +80,7 @@ def _is_file(plugin: str) -> bool:
     return plugin.endswith(".py")
 
 
-def _located(plugin: str, folder: Path | None) -> str:
+def located(plugin: str, folder: Path | None = Path()) -> str:
     """A link keeps its own name, by which a checkpoint knows it."""
     return str(locate(Path(plugin).parent, folder) / Path(plugin).name) if _is_file(plugin) else plugin
 

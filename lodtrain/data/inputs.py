@@ -81,6 +81,14 @@ class Inputs:
 
     def encode(self, examples: Sequence[Example]) -> Batch:
         """One batch, whose `examples` count from 0."""
+        feed = {}
+        for name, field in self._fields.items():
+            if (values := field.encode_directly(examples)) is None:
+                return self._collect(examples)
+            feed[name] = values
+        return Batch(feed, np.arange(len(examples)), dict.fromkeys(feed, ()))
+
+    def _collect(self, examples: Sequence[Example]) -> Batch:
         collection = Collection(self._field_options, self._widths)
         for example in examples:
             collection.add(example, self._cuts)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, final
 
@@ -11,10 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from lodtrain.backends import Backend
+from lodtrain.forks import ForkSafeLocks
 from lodtrain.graph.program import Variable
 from lodtrain.lod import Array, LoDTensor
 
 T = TypeVar("T")
+
+_LOCKS = ForkSafeLocks()
 
 
 @final
@@ -49,7 +51,7 @@ class Scope(Mapping[str, Array]):
 
     def __init__(self) -> None:
         self._weights: dict[str, Weight] = {}
-        self.lock = threading.RLock()  # a run fills in the weights' derived forms, so runs must take turns
+        self.lock = _LOCKS.new()  # a run fills in the weights' derived forms, so runs must take turns
         self.version = 0  # counts the changes
 
     def __getstate__(self) -> dict[str, Any]:
@@ -57,7 +59,7 @@ class Scope(Mapping[str, Array]):
         return {"weights": self._weights}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._weights, self.lock, self.version = state["weights"], threading.RLock(), 0
+        self._weights, self.lock, self.version = state["weights"], _LOCKS.new(), 0
 
     def __getitem__(self, name: str) -> Array:
         weight = self._weights[name]

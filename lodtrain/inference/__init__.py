@@ -7,8 +7,8 @@ model.generate("Once", max_tokens=50, temperature=0.8, top_k=40, top_p=0.9, seed
 
 predictor = model.predictor(keep, top_k, layer)                    # for a file of any size, or a pipe
 writer = WRITERS["csv"](predictor)                                 # or jsonl, conll
-for examples in predictor.batches(predictor.inputs.read(path)):    # or any other lists of examples
-    print(writer(examples, predictor(examples)), end="")
+for examples, records in predictor.in_batches(predictor.inputs.read(path)):
+    print(writer(examples, records), end="")
 """
 
 from lodtrain.inference.formats import WRITERS

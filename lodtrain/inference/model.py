@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, final
 
 from lodtrain import backends, checkpoint
 from lodtrain.backends import Backend
+from lodtrain.checkpoint import Checkpoint
 from lodtrain.checkpoint.network import rebuild
-from lodtrain.config.plugins import plugin_names, run_plugin
+from lodtrain.config.plugins import located, plugin_names, run_plugin
 from lodtrain.data import load_file
 from lodtrain.data.readers import UNSTATED, FileForm
 from lodtrain.errors import UserError
@@ -35,25 +37,38 @@ def load(
         precision: That of the matrix products: float32, or on the CPU bfloat16 or int8.
         plugins: Python files or modules to run first. A checkpoint names those that it needs, and runs none.
     """
-    for name in plugin_names(plugins):
+    return _opened(path, device, threads, precision, [located(name) for name in plugin_names(plugins)])
+
+
+def _opened(
+    source: str | Path | Checkpoint, device: str, threads: int | None, precision: str, plugins: list[str]
+) -> Model:
+    for name in plugins:
         run_plugin(name)
-    stored = checkpoint.load(path)
-    return Model(
-        rebuild(stored), stored.move_to_scope(), backends.select(device, threads, precision=precision)
-    )
+    stored = source if isinstance(source, Checkpoint) else checkpoint.load(source)
+    network, scope = rebuild(stored), stored.move_to_scope()
+    origin = replace(stored, resume={}), device, threads, precision, plugins
+    return Model(network, scope, backends.select(device, threads, precision=precision), origin)
 
 
 @final
 class Model:
-    """A trained model, as `load` returns it."""
+    """A trained model, as `load` returns it. Threads can share it, and it can be pickled or forked."""
 
-    def __init__(self, network: Network, scope: Scope, backend: Backend) -> None:
+    def __init__(
+        self, network: Network, scope: Scope, backend: Backend, origin: tuple[Any, ...] = ()
+    ) -> None:
         self._network = network
         self._scope = scope
         self._backend = backend
+        self._origin = origin  # the arguments of `_opened`, but for the parameters
         self._predictors: dict[tuple[object, ...], Predictor] = {}
         for field in network.fields.values():
             field.run_with(backend.threads, is_training=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        stored, *options = self._origin
+        return _opened, (replace(stored, parameters=dict(self._scope)), *options)
 
     def predict(
         self,
@@ -88,7 +103,7 @@ class Model:
         inputs = predictor.inputs
         form = _file_form(input_format, encoding, isinstance(examples, Path))
         read = inputs.read(examples, form) if isinstance(examples, Path) else inputs.from_records(examples)
-        return [record for batch in predictor.batches(read) for record in predictor(batch)]
+        return [record for _, records in predictor.in_batches(read) for record in records]
 
     def predictor(
         self,

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import islice
-from typing import Any, final
+from typing import Any, TypeAlias, final
 
 import numpy as np
 
 from lodtrain.backends import Backend
 from lodtrain.data import Batch, Dataset, Example, Inputs
 from lodtrain.data.batch import by_example
+from lodtrain.data.segments import Segments
 from lodtrain.errors import UserError, log
 from lodtrain.graph import Scope
+from lodtrain.inference.overlap import overlapped
 from lodtrain.inference.spans import SpanLocator, heads_in_spans, prepared
 from lodtrain.lod import Indices, take
 from lodtrain.model import Network
@@ -20,7 +23,10 @@ from lodtrain.model.batching import TOO_LARGE, batch_rows, plan_within, within_m
 from lodtrain.model.forward import Forward, Run
 from lodtrain.model.heads import Record
 
-_EXAMPLES_AT_ONCE = 512
+Answered: TypeAlias = tuple[list[Example], list[Record]]
+
+_FEWEST_EXAMPLES, _MOST_EXAMPLES = 32, 256  # of a batch
+_FULL = 0.85  # of the rows that a run may have
 
 
 @final
@@ -93,61 +99,90 @@ class Predictor:
         self.keep = keep
         self.top_k = top_k
         self._fields = {name: network.fields[name] for name in self.answers.forward.fields}
+        self._sequences = {name: field for name, field in self._fields.items() if field.lod_level}
         targets = [field for name, field in network.fields.items() if name not in self._fields]
         self.inputs = Inputs(network.config.data, self._fields, keep, targets)
         self._locators = [SpanLocator(network.heads[name], self._fields) for name in in_spans]
         self._scope = scope
+        self._overlaps = backend.machine is not None and backend.threads > 1  # its kernels let go of the GIL
         self._rows = batch_rows(network)
-
-    def batches(self, examples: Iterable[Example]) -> Iterator[list[Example]]:
-        source = iter(examples)
-        while batch := list(islice(source, _EXAMPLES_AT_ONCE)):
-            yield batch
 
     def __call__(self, examples: Sequence[Example]) -> list[Record]:
         """Each record holds the example's group key and kept columns, then the answers."""
-        if not self._locators:
-            return self._records(examples, examples)
-        read = [prepared(self._locators, example) for example in examples]
-        records = self._records(examples, [example for example, _ in read])
-        for record, (_, texts) in zip(records, read, strict=True):
-            for locator, segments in zip(self._locators, texts, strict=True):
+        return self._records(examples, *self._encoded(examples))
+
+    def in_batches(self, examples: Iterable[Example]) -> Iterable[Answered]:
+        """Any number of examples, with their records. An error in reading follows the batches before it."""
+        source = iter(examples)
+        batch = list(islice(source, _FEWEST_EXAMPLES))
+        if len(batch) < _FEWEST_EXAMPLES:
+            return [(batch, self(batch))] if batch else []
+        jobs = self._jobs(batch, source)
+        return overlapped(jobs) if self._overlaps else (job() for job in jobs)
+
+    def _jobs(self, batch: list[Example], rest: Iterator[Example]) -> Iterator[Callable[[], Answered]]:
+        def answer(examples: list[Example], *encoded: Any) -> Answered:
+            return examples, self._records(examples, *encoded)
+
+        while batch:
+            encoded, texts = self._encoded(batch)
+            yield partial(answer, batch, encoded, texts)
+            batch = list(islice(rest, self._next_size(encoded)))
+
+    def _next_size(self, last: Batch | None) -> int:
+        """So many examples are likely to fit one run."""
+        rows = self._longest(last) / len(last.examples) if last else self._rows
+        return max(min(int(_FULL * self._rows / max(rows, 1)), _MOST_EXAMPLES), _FEWEST_EXAMPLES)
+
+    def _longest(self, batch: Batch) -> int:
+        return max([len(batch.feed[name].rows) for name in self._sequences], default=0)
+
+    def _encoded(self, examples: Sequence[Example]) -> tuple[Batch | None, list[list[Segments]]]:
+        """The batch, if it fits in memory, and each example's tokens for each locator."""
+        texts = []
+        if self._locators:
+            read = [prepared(self._locators, example) for example in examples]
+            examples, texts = [example for example, _ in read], [segments for _, segments in read]
+        try:
+            return self.inputs.encode(examples), texts
+        except MemoryError:
+            return None, texts
+
+    def _records(
+        self, examples: Sequence[Example], batch: Batch | None, texts: list[list[Segments]]
+    ) -> list[Record]:
+        try:
+            answers = batch and self._answers(batch)
+        except MemoryError:
+            answers = None  # and go on outside this block, since the error holds the failed run's arrays
+        if answers is None and (half := len(examples) // 2):
+            return self(examples[:half]) + self(examples[half:])
+        records = list(map(self._record, examples, answers or [None]))
+        for record, own in zip(records, texts, strict=False):
+            for locator, segments in zip(self._locators, own, strict=True):
                 if not isinstance(record, Unanswered):
                     locator.locate(record, segments)
         return records
 
-    def _records(self, examples: Sequence[Example], read: Sequence[Example]) -> list[Record]:
-        """`read` are the examples as the model reads them."""
-        records: list[Record] = []
-        for chosen, whole in within_memory(
-            lambda chosen: self.inputs.encode([read[place] for place in chosen.tolist()]),
-            [np.arange(len(examples))],
-        ):
-            answers = self._answers(whole) if whole else [None]
-            records += map(self._record, (examples[place] for place in chosen.tolist()), answers)
-        return records
-
-    def _answers(self, whole: Batch) -> list[Record | None]:
+    def _answers(self, whole: Batch) -> Sequence[Record | None]:
         """Long sequences go a few at a time."""
+        if self._longest(whole) > self._rows:
+            return self._answers_in_parts(whole)
+        return self.answers.records(self.answers.forward(whole, self._scope))
 
+    def _answers_in_parts(self, whole: Batch) -> list[Record | None]:
         def answer(part: Indices) -> Sequence[Record | None]:
-            batch = whole
-            if len(part) < len(whole.examples):
-                feed = {name: take(values, part) for name, values in whole.feed.items()}
-                batch = whole._replace(feed=feed, examples=np.arange(len(part)))
+            feed = {name: take(values, part) for name, values in whole.feed.items()}
+            batch = whole._replace(feed=feed, examples=np.arange(len(part)))
             return self.answers.records(self.answers.forward(batch, self._scope))
 
-        plan = [whole.examples]
-        sequences = {name: field for name, field in self._fields.items() if field.lod_level}
-        if any(len(whole.feed[name].rows) > self._rows for name in sequences):
-            plan = plan_within(
-                Dataset(sequences, {name: whole.feed[name] for name in sequences}, {}), self._rows
-            )
-        return [record for _, records in within_memory(answer, plan) for record in records or [None]]
+        sequences = Dataset(self._sequences, {name: whole.feed[name] for name in self._sequences}, {})
+        parts = within_memory(answer, plan_within(sequences, self._rows))
+        return [record for _, records in parts for record in records or [None]]
 
     def _record(self, example: Example, answer: Record | None) -> Record:
         if answer is not None:
-            return self._copied(example, answer) | answer
+            return self._copied(example, answer) | answer if self.keep or example.key else answer
         error = {"error": str(UserError(TOO_LARGE, example.where))}
         log.error(error["error"])
         return Unanswered(self._copied(example, error) | error)

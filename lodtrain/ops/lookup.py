@@ -24,20 +24,23 @@ class Lookup(LoDTensor):
 
 
 def project_lookup(
-    context: Context, x: LoDTensor, weight: LoDTensor, right: Packed, bias: LoDTensor | None, out: Array
-) -> bool:
-    """out = x @ right + bias, if each token's result can be kept until a parameter changes. Says whether."""
+    context: Context, x: LoDTensor, weight: LoDTensor, right: Packed, bias: LoDTensor | None
+) -> tuple[Array, Array] | None:
+    """x @ right + bias as rows and places in them, if a token's row can be kept until a parameter changes."""
     backend, is_fixed = context.backend, all(map(is_weight, filter(None, (weight, bias))))
     if context.training or "project_tokens" not in backend.native:
-        return False
+        return None
     if not (isinstance(x, Lookup) and is_weight(x.table) and is_fixed):
-        return False
-    tokens, width = x.table.shape[0], out.shape[1]
+        return None
+    tokens, width = x.table.shape[0], weight.shape[1]
+    room = min(tokens, _MOST_FLOATS // width)
+    if room < tokens and x.shape[0] > room:
+        return None
 
     def new_store() -> tuple[Array, Array]:
-        rows = backend.empty((min(tokens, _MOST_FLOATS // width), width), out.dtype)
-        return backend.zeros((tokens + 1,), np.int64), rows
+        return backend.zeros((tokens + 1,), np.int64), backend.empty((room, width), x.rows.dtype)
 
-    store = derived(weight, (x.table, bias), new_store)
-    backend.project_tokens(x.table.rows, x.ids, right, bias.rows if bias else None, *store, out)
-    return True
+    places, stored = derived(weight, (x.table, bias), new_store)
+    found = backend.empty(x.shape[:1], np.int64)
+    backend.project_tokens(x.table.rows, x.ids, right, bias.rows if bias else None, places, stored, found)
+    return stored, found

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import ClassVar, final
 
-from lodtrain.backends import Activation, GruDirection, LstmDirection, Packed, Product, cut
+from lodtrain.backends import Activation, GruDirection, LstmDirection, LstmPrediction, Packed, Product, cut
 from lodtrain.graph import Context, Gradient, Op, Reach, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
@@ -115,9 +115,19 @@ class _Batch:
         return stacked.reshape(shape)[op.depth * op.directions : (op.depth + 1) * op.directions]
 
     def project(self, side: int, weight: LoDTensor, bias: LoDTensor | None, out: Array) -> None:
+        rows, places = self.projection(side, weight, bias, out)
+        if places is not None:
+            self.backend.take_rows(rows, places, out)
+
+    def projection(
+        self, side: int, weight: LoDTensor, bias: LoDTensor | None, out: Array
+    ) -> tuple[Array, Array | None]:
+        """`out`, which `multiply` fills; or the rows that are kept for tokens, and places in them."""
         right = operand(self.context, weight, 0, self.width)
-        if not project_lookup(self.context, self.x, weight, right, bias, out):
-            self._lanes[side].append(Product(self.inputs[side], right, bias.rows if bias else None, out))
+        if kept := project_lookup(self.context, self.x, weight, right, bias):
+            return kept
+        self._lanes[side].append(Product(self.inputs[side], right, bias.rows if bias else None, out))
+        return out, None
 
     def recurrent(self, weight: LoDTensor, transpose: bool = False) -> Packed:
         """The weight's rows that multiply the hidden state."""
@@ -199,6 +209,10 @@ class Lstm(RnnLayer):
         backend, batch = context.backend, _Batch(self, context, x, examples)
         weights, biases = parameters[0::2], parameters[1::2]
         hidden, cell = batch.initial(init_hidden), batch.initial(init_cell)
+        keeps_gates = context.training or context.differentiating or self.shows_inner
+        if "lstm_predict" in backend.native and not keeps_gates:
+            self._predict(batch, weights, biases, hidden, cell)
+            return [tensor(batch.out, x.levels), tensor(hidden), tensor(cell)], None
         sides = []
         for side, output in enumerate(batch.halves(batch.out)):
             gates = batch.rows(4)
@@ -253,6 +267,17 @@ class Lstm(RnnLayer):
     def _inner(self, side: LstmDirection) -> list[Array]:
         i, j, f, o = cut(side.gates, 1, [self.size] * 4)
         return [i, j, f, o, side.cell_before * f + i * j]
+
+    def _predict(
+        self, batch: _Batch, weights: Sequence[LoDTensor], biases: Sequence[LoDTensor], *states: Array
+    ) -> None:
+        sides = []
+        for side, output in enumerate(batch.halves(batch.out)):
+            rows, places = batch.projection(side, weights[side], biases[side], batch.rows(4))
+            weight, (hidden, cell) = batch.recurrent(weights[side]), states
+            sides.append(LstmPrediction(side == 1, rows, places, weight, hidden[side], cell[side], output))
+        batch.multiply()
+        batch.backend.lstm_predict(batch.level, sides, self.gate, self.activation, self.forget_bias)
 
 
 class Gru(RnnLayer):

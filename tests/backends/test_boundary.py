@@ -9,6 +9,7 @@ from lodtrain.backends import (
     Activation,
     GruDirection,
     LstmDirection,
+    LstmPrediction,
     Pooling,
     Segment,
     Update,
@@ -28,7 +29,13 @@ REDUCING = "column_sums", "cross_entropy", "log_sum_exp", "pack_panels", "row_su
 # Any value is right for these. A label that is no class has no loss.
 KEYS_AND_LABELS = {("dropout", 1), ("drop_ids", 0), ("drop_ids", 1), ("row_keys", 0)}
 KEYS_AND_LABELS |= {("cross_entropy", 1), ("cross_entropy_backward", 1)}
-OUTPUT_IDS = {("crf_decode", 3), ("drop_ids", 4), ("row_keys", 3), ("clip_and_update", 7)}
+OUTPUT_IDS = {
+    ("crf_decode", 3),
+    ("drop_ids", 4),
+    ("row_keys", 3),
+    ("clip_and_update", 7),
+    ("project_tokens", 6),
+}
 
 
 def ones(*shape, dtype=np.float32):
@@ -67,7 +74,10 @@ def valid_calls(backend):
     crf_gradients = rows(), ones(SEQUENCES, transition.size)
     attention = level, rows(), rows(3), pooled(), ones(WIDTH), ones(SEQUENCES), ones(SEQUENCES, 3)
     d_attention = ones(SEQUENCES, 3), pooled(), rows(), rows(3), pooled(), pooled()
-    store = np.zeros(WIDTH + 1, np.int64), ones(2, WIDTH)
+    prediction = LstmPrediction(
+        True, ones(WIDTH, 4 * WIDTH), ids, weight(4, True), pooled(), pooled(), rows()
+    )
+    store = np.zeros(WIDTH + 1, np.int64), ones(WIDTH, WIDTH)
     return {
         "attend": attention,
         "attend_backward": (*attention, *d_attention),
@@ -78,7 +88,7 @@ def valid_calls(backend):
         "elementwise": (1, rows(), rows(), rows()),
         "lstm_step": (rows(4 * WIDTH), rows(), 1.0, rows(4 * WIDTH), rows(), rows()),
         "lstm_step_backward": (rows(4 * WIDTH), rows(), rows(), rows(), rows(4 * WIDTH), rows()),
-        "project_tokens": (ones(WIDTH, WIDTH), ids, weight(1, True), ones(WIDTH), *store, rows()),
+        "project_tokens": (ones(WIDTH, WIDTH), ids, weight(1, True), ones(WIDTH), *store, ids.copy()),
         "row_keys": (ids[:SEQUENCES], level, True, ids.copy()),
         "row_sums": (rows(), rows(1)),
         "activate": (Activation.tanh, rows(), rows()),
@@ -95,6 +105,7 @@ def valid_calls(backend):
         "normal_cdf": (rows(), rows()),
         "log_sum_exp": (rows(), ones(ROWS)),
         "lstm_backward": (level, lstm(False), *ACTIVATIONS),
+        "lstm_predict": (level, [prediction], *ACTIVATIONS, 1.0),
         "lstm_forward": (level, lstm(True), *ACTIVATIONS, 1.0),
         "matmul": (rows(), ones(WIDTH, 3), ones(3), rows(3)),
         "matmul_lanes": ([[(rows(), ones(WIDTH, 3), ones(3), rows(3))] for _ in range(2)],),

@@ -2,6 +2,7 @@
 
 import logging
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -122,14 +123,16 @@ def test_a_layer_follows_the_twin_and_not_the_thread_count(opened, build, size):
         assert np.linalg.norm(ours - unrounded) < 0.03 * np.linalg.norm(unrounded)
 
 
-def test_auto_takes_bfloat16_only_with_its_instruction_and_says_so(kernels, caplog):
+def test_auto_takes_bfloat16_only_where_it_is_faster_and_says_so(kernels, caplog):
     caplog.set_level(logging.INFO)
-    has_it = (kernels, "bfloat16", native.Format.BFLOAT_PAIRS) in FORMS
+    usable = {format for name, _, format in FORMS if name == kernels}
+    is_amd = Path("/proc/cpuinfo").exists() and "AuthenticAMD" in Path("/proc/cpuinfo").read_text()
+    has_it = native.Format.AMX_BFLOATS in usable or (is_amd and native.Format.BFLOAT_PAIRS in usable)
     chosen = "bfloat16" if has_it else "float32"
     assert backends.select("cpu", precision="auto").precision == chosen
     assert caplog.messages[0].startswith(f"precision auto: {chosen}")
     assert str(backends.select("cpu", 1, precision="bfloat16")).endswith("1 thread, bfloat16")
-    assert ("is emulated" in caplog.text) != has_it
+    assert ("slower than float32" in caplog.text) != has_it
 
 
 def test_an_unknown_precision_or_format_is_refused():

@@ -10,7 +10,7 @@ from lodtrain.layers.initializers import Uniform
 from lodtrain.ops import lookup
 
 
-@pytest.mark.parametrize("room", [1000, 5, 0])
+@pytest.mark.parametrize("room", [1000, 14, 5, 0])
 @pytest.mark.parametrize("cell", [layers.basic_lstm, layers.basic_gru])
 def test_inference_equals_the_unfolded_training_pass(monkeypatch, cell, room):
     monkeypatch.setattr(lookup, "_MOST_FLOATS", room * 4 * 19)
@@ -23,7 +23,7 @@ def test_inference_equals_the_unfolded_training_pass(monkeypatch, cell, room):
         lt.Scope(),
         np.random.default_rng(0),
     )
-    for lengths in ([2, 1], [0], [4, 0, 9], [2, 1], [20, 11], [20, 11]):
+    for lengths in ([2, 1], [0], [4, 0, 9], [7, 6], [13], [2, 1], [20, 11], [20, 11]):
         feed = {"ids": lt.LoDTensor.from_lengths(generator.integers(30, size=(sum(lengths), 1)), [lengths])}
         folded, plain = (runner(feed, scope, training)[0][out].rows for training in (False, True))
         np.testing.assert_allclose(folded, plain, atol=1e-6)

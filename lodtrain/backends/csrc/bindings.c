@@ -82,7 +82,7 @@ static PyObject *new_context(PyObject *module, PyObject *args) {
     Py_ssize_t threads;
     unsigned char format;
     if (!PyArg_ParseTuple(args, "nb", &threads, &format)) return NULL;
-    if (format >= FORMAT_COUNT || !(usable_formats() >> format & 1))
+    if (!is_usable(format))
         return PyErr_Format(PyExc_ValueError, "this build or processor lacks the format %d", format);
     Context *made = open_context(threads, format);
     return made ? PyCapsule_New(made, "context", free_context) : PyErr_NoMemory();
@@ -143,15 +143,27 @@ static PyObject *cpu_supports(PyObject *module, PyObject *build) {
     return PyBool_FromLong(supported);
 }
 
+static PyObject *has_format(PyObject *module, PyObject *args) {
+    unsigned char format;
+    return PyArg_ParseTuple(args, "b", &format) ? PyBool_FromLong(is_usable(format)) : NULL;
+}
+
+static PyObject *has_fast_bfloat16(PyObject *module, PyObject *unused) {
+    return PyBool_FromLong(is_bfloat_fast());
+}
+
 #define FAST(function) (PyCFunction)(void (*)(void)) function, METH_FASTCALL
 
 static PyMethodDef functions[] = {
-    {"context", new_context, METH_VARARGS, "context(threads, format): threads and scratch memory for kernels."},
+    {"context", new_context, METH_VARARGS,
+     "context(threads, format): threads and scratch memory for kernels."},
     {"call", FAST(call), "call(context, (a kernel's number, *arguments))"},
     {"keep", keep, METH_O, "keep(program): its C form, for `run`."},
     {"run", FAST(run), "run(context, program, inputs): see run_program in kernels/program.c."},
     {"kernel_names", kernel_names, METH_NOARGS, "The kernels, in the order of their numbers."},
     {"cpu_supports", cpu_supports, METH_O, "Whether this processor can run the build of that name."},
+    {"has_format", has_format, METH_VARARGS, "Whether this build and processor can multiply in a format."},
+    {"has_fast_bfloat16", has_fast_bfloat16, METH_NOARGS, "Whether bfloat16 is quicker than float32 here."},
     {NULL},
 };
 
@@ -164,6 +176,5 @@ PyMODINIT_FUNC INIT_OF(MODULE)(void) {
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, NAME_OF(MODULE), NULL, -1, functions};
     PyObject *module = PyModule_Create(&definition);
     if (module && PyModule_AddIntMacro(module, MAX_THREADS)) Py_CLEAR(module);
-    if (module && PyModule_AddIntConstant(module, "FORMATS", usable_formats())) Py_CLEAR(module);
     return module;
 }

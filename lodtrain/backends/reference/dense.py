@@ -66,15 +66,15 @@ class DenseKernels:
         bias: Array | None,
         places: Cache,
         stored: Cache,
-        out: Out,
+        found: Out,
     ) -> None:
-        """out = table[ids] @ weight + bias. A kernel may keep a token's result, to project it only once.
+        """stored[found] = table[ids] @ weight + bias. A kernel may keep what it stored for earlier calls.
 
-        `places` (int64) starts as zeros. It holds each token's row in `stored`, from 1, and then their count.
+        `stored` has a row for each of the ids, or else for each of the table's. `places` (int64) starts as
+        zeros. It holds each token's row in `stored`, from 1, and then their count. A full store is emptied.
         """
-        rows = self.empty((len(ids), table.shape[1]), table.dtype)
-        self.take_rows(table, ids, rows)
-        self.matmul(rows, weight, bias, out)
+        tokens, found[...] = np.unique(ids, return_inverse=True)
+        self.matmul(table[tokens], weight, bias, stored[: len(tokens)])
 
     @staticmethod
     def row_sums(rows: Rows, out: OutRows) -> None:

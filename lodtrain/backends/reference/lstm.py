@@ -27,7 +27,34 @@ class LstmDirection(NamedTuple):
     cell_before: Out  # (N, H)
 
 
+class LstmPrediction(NamedTuple):
+    """As LstmDirection, where no backward pass follows."""
+
+    reverse: bool
+    projected: Array  # (N, 4H); or with `places`, any number of rows
+    places: Array | None  # (N,) int64: each row's place in `projected`
+    weight: Packed
+    hidden: Out
+    cell: Out
+    output: Out
+
+
 class LstmKernels(RowwiseKernels):
+    def lstm_predict(
+        self,
+        level: Level,
+        directions: Sequence[LstmPrediction],
+        gate: Activation,
+        activation: Activation,
+        forget_bias: float,
+    ) -> None:
+        sides = []
+        for reverse, projected, places, weight, hidden, cell, output in directions:
+            gates = projected.copy() if places is None else projected[places]
+            fed, before = (self.empty(output.shape, output.dtype) for _ in range(2))
+            sides.append(LstmDirection(reverse, gates, weight, None, hidden, cell, output, fed, before))
+        self.lstm_forward(level, sides, gate, activation, forget_bias)
+
     @staticmethod
     def lstm_forward(
         level: Level,

@@ -12,7 +12,7 @@ import numpy as np
 
 from lodtrain.lod import Array
 
-DEEPEST_QUANTIZED = 2**15  # a matrix with more rows stays in float32, so that no sum overflows
+DEEPEST_QUANTIZED = 2**13  # a matrix with more rows stays in float32, as in csrc/kernels/packing.c
 _LEAST_PEAK = 1e-30
 
 

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from lodtrain.config import dump
 from lodtrain.data.batch import Batch
-from lodtrain.data.example import Column, listed
+from lodtrain.data.example import Column, Example, listed
 from lodtrain.data.fields.collector import Collector, Raw
 from lodtrain.data.segments import Segmenter
 from lodtrain.data.vocabulary import Vocabulary
@@ -155,6 +155,10 @@ class Field(ABC):
     def encode(self, raw: Raw) -> tuple[LoDTensor, list[str]]:
         """The rows that a dataset holds, and the classes among them that train lacks."""
 
+    def encode_directly(self, examples: Sequence[Example]) -> LoDTensor | None:
+        """A batch's values at prediction, if there is a quicker way to them than through a collector."""
+        return None
+
     def finish(self, taken: LoDTensor, unseen: Sequence[str] = ()) -> tuple[LoDTensor, Indices | None]:
         """A batch's rows from those that a dataset holds, and the batch's entry in `missed`, if any."""
         return taken, None
@@ -163,7 +167,8 @@ class Field(ABC):
         """The tokens or classes that ids stand for. `unseen` is a batch's or dataset's, for this field."""
         known = self.vocabulary.entries
         return [
-            known[id_] if id_ < len(known) else unseen[id_ - len(known)] for id_ in np.ravel(ids).tolist()
+            known[id_] if id_ < len(known) else unseen[id_ - len(known)]
+            for id_ in np.asarray(ids).ravel().tolist()
         ]
 
     @abstractmethod

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import filterfalse, repeat
 from typing import Any, Literal
 
 import numpy as np
@@ -13,15 +14,15 @@ from numpy.typing import ArrayLike
 
 from lodtrain.data.batch import Batch
 from lodtrain.data.blocks import count_ids
-from lodtrain.data.cells import as_text, normalized, words
-from lodtrain.data.example import Example
+from lodtrain.data.cells import as_text, normalized, words, written_symbols
+from lodtrain.data.example import Column, Example
 from lodtrain.data.fields.base import FUTURE_HELP, Field, FieldOptions
 from lodtrain.data.fields.collector import Raw
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
 from lodtrain.data.segments import LISTABLE, Segmenter, Unit, text_tokens
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
 from lodtrain.errors import log, suggest
-from lodtrain.lod import Level, Levels, LoDTensor, flatten
+from lodtrain.lod import Level, Levels, LoDTensor, flatten, tensor
 from lodtrain.options import Size, option
 
 _JOINTS = {"lines": "\n", "words": " ", "text": " ", "chars": ""}  # outermost first
@@ -76,6 +77,15 @@ class Tokens(SymbolOptions, type="tokens"):
     def segmenter(self, name: str) -> Segmenter:
         return Segmenter(self.columns(name)[0], self.units[0], self.clean)
 
+    def cut(self, text: str, unit: Unit) -> Sequence[str]:
+        """A text's tokens of one level, cleaned."""
+        if unit == "text":  # split first, so that cleaning cannot move a token's ends
+            return self.clean(" ".join(text_tokens(text))).replace("\u2019", "'").split()
+        text = self.clean(text)
+        if unit == "lines":
+            return [stripped for line in text.split("\n") if (stripped := line.strip(" \t\r"))]
+        return words(text) if unit == "words" else text
+
     def check(self) -> None:
         if not self.units or self.units != [unit for unit in _JOINTS if unit in self.units]:
             raise self.error("list each level once, outermost first, as in [lines, words, chars]", "split")
@@ -124,7 +134,7 @@ class _TokenCollector(SymbolCollector):
     def __init__(self, name: str, options: Tokens) -> None:
         super().__init__(name, options.columns(name), options.lod_level)
         self._units = options.units
-        self._clean = options.clean
+        self._clean, self._cut = options.clean, options.cut
 
     def add(self, example: Example) -> None:
         cell = example[self.columns[0]]
@@ -142,7 +152,7 @@ class _TokenCollector(SymbolCollector):
         innermost = depth == len(self._units) - 1
         parts: Any
         if not isinstance(cell, list | tuple | np.ndarray):
-            parts = self._split(as_text(cell), unit)
+            parts = self._cut(as_text(cell), unit)
         elif unit == "chars":
             parts = " ".join(map(self._clean, cell))
         else:
@@ -154,14 +164,6 @@ class _TokenCollector(SymbolCollector):
             for part in parts:
                 self._add(part, depth + 1)
 
-    def _split(self, text: str, unit: Unit) -> Sequence[str]:
-        if unit == "text":  # split first, so that cleaning cannot move a token's ends
-            return self._clean(" ".join(text_tokens(text))).replace("\u2019", "'").split()
-        text = self._clean(text)
-        if unit == "lines":
-            return [stripped for line in text.split("\n") if (stripped := line.strip(" \t\r"))]
-        return words(text) if unit == "words" else text
-
 
 class TokensField(SymbolField):
     """Id 0 is `<unk>`, and id 1 is `</s>`."""
@@ -170,15 +172,33 @@ class TokensField(SymbolField):
     has_unknown_token = True
 
     def conform(self, raw: Raw, split: str, is_news: Callable[[Hashable], bool]) -> Raw:
-        """Word processors curl quotes, which makes other tokens of words such as it's."""
-        for token in filter(_QUOTE.search, raw.symbols):
-            known = (
-                None if token in self.vocabulary.ids else self._with_quotes.get(token.translate(_STRAIGHT))
-            )
-            if known and is_news(_QUOTE):
-                log.warning(f"{split}: {token!r} is unknown to {self.name!r}, as train writes {known!r}")
-                break
+        self._check_quotes(raw.symbols, split, is_news)
         return super().conform(raw, split, is_news)
+
+    def encode_directly(self, examples: Sequence[Example]) -> LoDTensor | None:
+        column, (unit, *inner) = self._source
+        tokens: list[str] = []
+        offsets = [0]
+        for example in examples:
+            cell = example[column]
+            if inner or not isinstance(cell, str) or written_symbols(cell) is not cell:
+                return None
+            tokens += (own := self.options.cut(cell, unit))
+            offsets.append(len(tokens))
+            if _QUOTE.search(cell):
+                self._check_quotes(own, example.where.source, partial(example.reading.is_news, self.name))
+        ids = np.fromiter(map(self.fitted.ids.get, tokens, repeat(UNKNOWN_ID)), np.int64, len(tokens))
+        return tensor(ids[:, None], (Level(np.array(offsets)),))
+
+    @cached_property
+    def _source(self) -> tuple[Column, list[Unit]]:
+        return self.options.columns(self.name)[0], self.options.units
+
+    def _check_quotes(self, tokens: Iterable[str], split: str, is_news: Callable[[Hashable], bool]) -> None:
+        """Word processors curl quotes, which makes other tokens of words such as it's."""
+        for token in filter(_QUOTE.search, filterfalse(self.fitted.ids.__contains__, tokens)):
+            if (known := self._with_quotes.get(token.translate(_STRAIGHT))) and is_news(_QUOTE):
+                log.warning(f"{split}: {token!r} is unknown to {self.name!r}, as train writes {known!r}")
 
     @cached_property
     def _with_quotes(self) -> dict[str, str]:

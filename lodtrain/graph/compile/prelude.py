@@ -39,9 +39,14 @@ class Prelude:
     def derive(self, function: Callable[..., Any], *arguments: object) -> Late:
         """function(*arguments), of which some are symbolic."""
         getters = [getter_of(argument) for argument in arguments]
-        if len(getters) == 1:
-            (only,) = getters
-            return self.add(lambda known: function(only(known)))
+        # A loop over the arguments would cost more than most of the functions.
+        match getters:
+            case []:
+                return self.add(lambda known: function())
+            case [only]:
+                return self.add(lambda known: function(only(known)))
+            case [first, second]:
+                return self.add(lambda known: function(first(known), second(known)))
         return self.add(lambda known: function(*[getter(known) for getter in getters]))
 
     def decide(self, test: Callable[[Any, Any], object], first: object, second: object, key: object) -> bool:

@@ -13,8 +13,10 @@ _SORTED_SHARE = 200  # to take more than one column in so many, sorting them all
 
 def softmax(scores: Array) -> Array:
     """Along the last axis, in float64."""
-    powers = np.exp(scores.astype(np.float64) - scores.max(axis=-1, keepdims=True))
-    shares: Array = powers / powers.sum(axis=-1, keepdims=True)
+    shares: Array = scores.astype(np.float64)
+    shares -= np.maximum.reduce(shares, -1, keepdims=True)
+    np.exp(shares, shares)
+    shares /= np.add.reduce(shares, -1, keepdims=True)
     return shares
 
 

@@ -23,6 +23,7 @@
 #include "entries.h"
 
 #include "tiles.c"
+#include "amx.c"
 #include "packing.c"
 #include "matmul.c"
 #include "lattice.h"
@@ -36,6 +37,7 @@
 #include "elementwise.c"
 #include "gru.c"
 #include "lstm.c"
+#include "lstm_predict.c"
 #include "normalize.c"
 #include "pooling.c"
 #include "rows.c"

@@ -7,8 +7,11 @@ enum {
     ROW_BLOCK = LANES == 16 ? 480 : 240,
     WORKSPACE = ROW_BLOCK * (DEPTH_BLOCK + LANES), /* words; so much of the left side stays in the L2 cache */
     PANEL_BLOCK = 256 / PANEL,                     /* and with it so much of the result */
-    CACHED_WEIGHTS = 3 << 16,                      /* words; more do not stay in a core's cache between uses */
+    CACHED_WEIGHTS = 3 << 16, /* words; more do not stay in a core's cache between uses */
     FLOPS_PER_THREAD = 1 << 19,
+    AMX_DEPTH =
+        DEPTH_BLOCK, /* words. AMX adds so many up before they join `out`, so the cuts must not vary */
+    FEWEST_AMX_ROWS = 4,
     MAX_PRODUCTS = 32,
 };
 
@@ -49,7 +52,12 @@ static void multiply_slab(const Product *p, Index begin, Index end, Index first,
         left = (Matrix){workspace, rows, words, stride};
     }
     /* Quantized sums are integers until the end, and so cannot be left in `out`. */
-    Index step = is_quantized(format) || !words ? MAX(words, 1) : ceil_div(words, ceil_div(words, DEPTH_BLOCK));
+    Index step =
+        is_quantized(format) || !words ? MAX(words, 1) : ceil_div(words, ceil_div(words, DEPTH_BLOCK));
+    if (format == AMX_BFLOATS) step = AMX_DEPTH;
+    /* Integer sums are the same by any instruction, and a few rows are quicker in vectors. */
+    bool by_amx = format == AMX_BFLOATS || (format == AMX_BYTES && rows > FEWEST_AMX_ROWS);
+    if (by_amx) open_amx();
     Index turn = p->backwards ? -1 : 1, opening = p->backwards ? last - 1 : first;
     for (Index panel = opening; first <= panel && panel < last; panel += turn) {
         Index start = panel * PANEL, width = MIN(PANEL, p->out.columns - start);
@@ -63,24 +71,34 @@ static void multiply_slab(const Product *p, Index begin, Index end, Index first,
                 Index deep = MIN(span * group, depth - k * group);
                 copy_block(format, false, block_of(p->right, k * group, deep, start, width), fresh, PANEL);
             }
+            Matrix part = columns_of(left, k - top, span),
+                   addend = k ? out : block_of(p->addend, begin, rows, start, width);
+            if (by_amx) {
+                multiply_panel_by_amx(format, part, right, addend, out);
+                continue;
+            }
             Ahead ahead = k + span < bottom        ? panel_ahead(p, k + span, panel)
                           : !is_last               ? panel_ahead(p, top, panel + turn)
                           : bottom * group < depth ? panel_ahead(p, bottom, opening)
                                                    : panel_ahead(p, 0, panel + turn);
-            multiply_panel(format, columns_of(left, k - top, span), right,
-                           k ? out : block_of(p->addend, begin, rows, start, width), out, 0, rows, ahead);
+            multiply_panel(format, part, right, addend, out, ahead);
         }
     }
+    if (by_amx) close_amx();
 }
 
 /* Rows begin to end, and panels first to last, in slabs whose left side fits the WORKSPACE. */
 static void multiply_block(const Product *p, Index begin, Index end, Index first, Index last,
                            float *workspace) {
     if (begin == end || first == last) return;
-    Index words = words_for(p->packed.format, p->left.columns);
-    Index deepest = MAX(DEPTH_BLOCK, (WORKSPACE / (end - begin) / LANES - 1) * LANES);
-    Index slabs = is_quantized(p->packed.format) ? 1 : MAX(1, ceil_div(words, deepest));
-    Index slab = ceil_div(ceil_div(words, slabs), LANES) * LANES, tallest = WORKSPACE / (slab + LANES);
+    const Format format = p->packed.format;
+    Index words = words_for(format, p->left.columns), unit = format == AMX_BFLOATS ? AMX_DEPTH : LANES;
+    Index height = is_amx(format) ? AMX_SIDE : 1; /* rows are read so many at a time */
+    Index room = WORKSPACE / (ceil_div(end - begin, height) * height) - LANES;
+    Index deepest = MAX(DEPTH_BLOCK, room - room % unit);
+    Index slabs = is_quantized(format) ? 1 : MAX(1, ceil_div(words, deepest));
+    Index slab = MIN(words, ceil_div(ceil_div(words, slabs), unit) * unit);
+    Index tallest = WORKSPACE / ((slab / LANES + 1) * LANES) / height * height;
     for (; begin < end; begin += tallest)
         for (Index top = 0; top < MAX(words, 1); top += MAX(slab, 1))
             multiply_slab(p, begin, MIN(begin + tallest, end), first, last, top, MIN(top + slab, words),
@@ -118,7 +136,8 @@ static Product product_of(Argument left, Argument right, Argument addend, Argume
         p.right = matrix(right, p.left.columns, p.out.columns, TRANSPOSABLE);
         p.packed.format = is_quantized(context->format) ? FLOATS : context->format;
     }
-    require(!p.left.transposed || !is_quantized(p.packed.format), "a transposed matrix has no rows to quantize");
+    require(!p.left.transposed || !is_quantized(p.packed.format),
+            "a transposed matrix has no rows to quantize");
     p.addend = rank_of(addend) == 1 ? vector(addend, p.out.columns, READ)
                                     : shaped_like(addend, p.out, OPTIONAL | ROWS);
     return p;

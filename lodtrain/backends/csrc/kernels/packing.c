@@ -3,7 +3,7 @@
  * The right side is packed into panels of PANEL columns, each stored word after word of depth and filled up
  * with zeros. A quantized panel ends with two more rows: each column's scale, and what its sums start from.
  * The left side becomes rows of words. A quantized row ends with its scale. */
-enum { DEEPEST_QUANTIZED = 1 << 15 }; /* far from overflowing a sum. A deeper matrix stays in floats */
+enum { DEEPEST_QUANTIZED = 1 << 13 };   /* so that 16 rows fit a workspace. A deeper matrix stays in floats */
 static const float LEAST_PEAK = 1e-30f; /* so that a scale has an inverse */
 
 typedef struct {
@@ -17,7 +17,9 @@ static Packed packed_form(Index rows, Index columns) {
     return (Packed){NULL, rows, columns, too_deep ? FLOATS : context->format};
 }
 
-INLINE Index panel_size(Packed p) { return (words_for(p.format, p.rows) + 2 * is_quantized(p.format)) * PANEL; }
+INLINE Index panel_size(Packed p) {
+    return (words_for(p.format, p.rows) + 2 * is_quantized(p.format)) * PANEL;
+}
 INLINE Index packed_size(Packed p) { return panel_size(p) * ceil_div(p.columns, PANEL); }
 
 /* A native.Panels: ((rows, columns), floats). */
@@ -35,8 +37,8 @@ static Packed packed(Argument value, Index rows, Index columns) {
 INLINE Vec words_at(Format format, bool along, Matrix lines, Index line, Index at) {
     Index group = group_of(format);
     if (along) return words_along(format, row_of(lines, line) + at * group, lines.columns - at * group);
-    return words_across(format, lines.data + line * group * lines.stride + at, lines.columns - at, lines.stride,
-                        lines.rows - line * group);
+    return words_across(format, lines.data + line * group * lines.stride + at, lines.columns - at,
+                        lines.stride, lines.rows - line * group);
 }
 
 INLINE void copy_words(Format format, bool along, Matrix lines, float *to, Index stride) {
@@ -71,6 +73,9 @@ static void copy_block(Format format, bool is_left, Matrix block, float *to, Ind
     else copy_words(BFLOAT_PAIRS, false, lines, to, stride);
 #endif
     (void)along;
+    if (is_left || format != AMX_BFLOATS) return;
+    Index filled = words_for(BFLOAT_PAIRS, block.rows);
+    memset(to + filled * stride, 0, (words_for(format, block.rows) - filled) * stride * sizeof(float));
 }
 
 INLINE Matrix block_of(Matrix m, Index top, Index rows, Index start, Index columns) {
@@ -125,11 +130,11 @@ static void quantize_panel(Format format, Matrix block, float *panel) {
                 float *word = panel + k / group * PANEL + at;
                 totals += (Bits)entries;
                 for (Index i = 0; i < LANES; i++)
-                    if (format == BYTE_QUADS) ((int8_t *)(word + i))[k % 4] = (int8_t)entries[i];
+                    if (group == 4) ((int8_t *)(word + i))[k % 4] = (int8_t)entries[i];
                     else memcpy((char *)(word + i) + k % 2 * 2, &(int16_t){(int16_t)entries[i]}, 2);
             }
         store(panel + words * PANEL + at, LANES, scales_of(peaks));
-        if (format == BYTE_QUADS) store(panel + (words + 1) * PANEL + at, LANES, (Vec)(-totals * BYTE_ZERO));
+        if (group == 4) store(panel + (words + 1) * PANEL + at, LANES, (Vec)(-totals * BYTE_ZERO));
     }
 }
 

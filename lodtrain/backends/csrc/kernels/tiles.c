@@ -43,11 +43,9 @@ INLINE void multiply_tile(Format format, int rows, int vectors, const Tile *tile
         UNROLLED (j, vectors) {
             Index left = j < vectors - 1 ? LANES : last;
             Vec result = sums[i][j];
-            if (is_quantized(format)) {
-                Vec addend = adds ? load(tile->addend[i] + j * LANES, left) : splat(0);
-                result = __builtin_convertvector((Mask)result, Vec) * load(panel + j * LANES, LANES);
-                result = result * scale + addend;
-            }
+            if (is_quantized(format))
+                result = dequantized(result, panel + j * LANES, scale,
+                                     adds ? load(tile->addend[i] + j * LANES, left) : splat(0));
             store(out + j * LANES, left, result);
         }
     }
@@ -77,11 +75,11 @@ EACH_TILE(DEFINE_TILE)
 static void (*const tiles[FORMAT_COUNT][TILE_ROWS][TILE_VECTORS])(const Tile *) = {EACH_TILE(LIST_TILE)};
 // clang-format on
 
-/* Rows begin to end of: out = left @ panel + addend. The columns of `left` are words. */
+/* out = left @ panel + addend. The columns of `left` are words. */
 static void multiply_panel(Format format, Matrix left, const float *panel, Matrix addend, Matrix out,
-                           Index begin, Index end, Ahead ahead) {
-    if (format == ROUNDED_FLOATS) format = FLOATS;
-    Index vectors = ceil_div(out.columns, LANES), line = 0;
+                           Ahead ahead) {
+    format = format == ROUNDED_FLOATS ? FLOATS : format == AMX_BYTES ? BYTE_QUADS : format;
+    Index vectors = ceil_div(out.columns, LANES), line = 0, begin = 0, end = out.rows;
     Tile tile;
     tile.panel = panel, tile.words = left.columns, tile.width = out.columns, tile.addend[0] = NULL;
     for (Index count = ceil_div(end - begin, TILE_ROWS); count; count--) {

@@ -144,9 +144,24 @@ INLINE Vec logarithm(Vec x) {
 
 typedef enum { IDENTITY, SIGMOID, TANH, RELU } Activation;
 
+/* 1 / (1 + exp(factor x)), to about 2e-7. */
+INLINE Vec falling_logistic(float factor, Vec x) {
+#if LANES == 16
+    /* A division would hold up the gates: an estimate and one step of Newton's method are quicker. */
+    Vec power = at_most(splat(120), x * (factor * 1.44269504f));
+    Vec f = _mm512_reduce_ps(power, _MM_FROUND_TO_NEG_INF); /* the series is for 2^f, from 0 to 1 */
+    Vec series = 1 + f * (0.693151312f +
+                          f * (0.24016445f + f * (0.0557999141f + f * (0.00901702896f + f * 0.0018671307f))));
+    Vec sum = 1 + _mm512_scalef_ps(series, power), estimate = _mm512_rcp14_ps(sum);
+    return estimate + estimate * (1 - sum * estimate);
+#else
+    return 1 / (1 + exponential(factor * x));
+#endif
+}
+
 INLINE Vec activation_at(Activation activation, Vec x) {
-    if (activation == SIGMOID) return 1 / (1 + exponential(-x));
-    if (activation == TANH) return 1 - 2 / (1 + exponential(x + x));
+    if (activation == SIGMOID) return falling_logistic(-1, x);
+    if (activation == TANH) return 1 - 2 * falling_logistic(2, x);
     if (activation == RELU) return at_least(splat(0), x);
     return x;
 }

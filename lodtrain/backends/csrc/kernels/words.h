@@ -6,14 +6,20 @@
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
+#ifdef __linux__
+#include <sys/syscall.h>
+#include <unistd.h>
+#endif
 
 /* ../../native.py has the same list. */
 typedef enum {
     FLOATS,
     ROUNDED_FLOATS, /* bfloat16 without its instruction */
     BFLOAT_PAIRS,
+    AMX_BFLOATS, /* BFLOAT_PAIRS for amx.c, with the depth filled up to a multiple of 16 words */
     SHORT_PAIRS, /* int8 without VNNI. The older instruction for bytes would saturate */
     BYTE_QUADS,  /* the left side's are unsigned, with BYTE_ZERO added */
+    AMX_BYTES,   /* BYTE_QUADS for amx.c */
     FORMAT_COUNT,
 } Format;
 
@@ -31,24 +37,56 @@ typedef int32_t Word __attribute__((may_alias));
 typedef int16_t Shorts __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
 typedef uint8_t Bytes __attribute__((vector_size(LANES), aligned(1), may_alias));
 
-/* A bit for each format that this build can use on this processor. */
-static unsigned usable_formats(void) {
-    unsigned formats = 1 << FLOATS | 1 << ROUNDED_FLOATS | 1 << SHORT_PAIRS;
+/* Linux lets a process use AMX once it has asked, since the registers enlarge the frames of its signals. */
+INLINE bool may_use_amx(void) {
+#if defined(__linux__) && defined(__x86_64__)
+    enum { REQUEST_PERMISSION = 0x1023, TILE_DATA = 18 };
+    return !syscall(SYS_arch_prctl, REQUEST_PERMISSION, TILE_DATA);
+#else
+    return false;
+#endif
+}
+
+/* Whether this build can use a format on this processor. */
+static bool is_usable(Format format) {
+    if (format == FLOATS || format == ROUNDED_FLOATS || format == SHORT_PAIRS) return true;
 #ifdef DOT_BYTES
-    unsigned leaves = 0, features = 0, later_features = 0, other;
-    __get_cpuid_count(7, 0, &leaves, &other, &features, &other);
+    unsigned leaves = 0, features = 0, more_features = 0, later_features = 0, other;
+    __get_cpuid_count(7, 0, &leaves, &other, &features, &more_features);
     if (leaves) __get_cpuid_count(7, 1, &later_features, &other, &other, &other);
     bool avx512_vnni = features >> 11 & 1, avx_vnni = later_features >> 4 & 1;
     bool avx512_bf16 = later_features >> 5 & 1;
-    formats |= (LANES == 16 ? avx512_vnni : avx_vnni) << BYTE_QUADS;
-    formats |= (LANES == 16 && avx512_bf16) << BFLOAT_PAIRS;
+    bool amx_bf16 = more_features >> 22 & 1, amx_int8 = more_features >> 25 & 1;
+    if (format == BYTE_QUADS) return LANES == 16 ? avx512_vnni : avx_vnni;
+    if (format == BFLOAT_PAIRS) return LANES == 16 && avx512_bf16;
+    if (format == AMX_BFLOATS) return is_usable(BFLOAT_PAIRS) && amx_bf16 && may_use_amx();
+    if (format == AMX_BYTES) return LANES == 16 && avx512_vnni && amx_int8 && may_use_amx();
 #endif
-    return formats;
+    return false;
+}
+
+/* On Intel's processors the vector instruction for bfloat16 is slower than the two that it replaces. */
+static bool is_bfloat_fast(void) {
+#ifdef WITH_BFLOAT_PAIRS
+    return is_usable(AMX_BFLOATS) || (is_usable(BFLOAT_PAIRS) && __builtin_cpu_is("amd"));
+#else
+    return false;
+#endif
 }
 
 INLINE bool is_quantized(Format format) { return format >= SHORT_PAIRS; }
-INLINE Index group_of(Format format) { return format == BYTE_QUADS ? 4 : format >= BFLOAT_PAIRS ? 2 : 1; }
-INLINE Index words_for(Format format, Index depth) { return ceil_div(depth, group_of(format)); }
+INLINE bool is_amx(Format format) { return format == AMX_BFLOATS || format == AMX_BYTES; }
+INLINE Index group_of(Format format) { return format >= BYTE_QUADS ? 4 : format >= BFLOAT_PAIRS ? 2 : 1; }
+
+INLINE Index words_for(Format format, Index depth) {
+    Index words = ceil_div(depth, group_of(format));
+    return is_amx(format) ? ceil_div(words, 16) * 16 : words;
+}
+
+/* Sums of integers as floats, by their columns' scales and their row's. */
+INLINE Vec dequantized(Vec sums, const float *scales, float scale, Vec addend) {
+    return __builtin_convertvector((Mask)sums, Vec) * load(scales, LANES) * scale + addend;
+}
 
 INLINE Bits dot_shorts(Mask a, Mask b) {
 #if LANES == 16

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Annotated, TypeAlias, final
 
 from lodtrain.backends import Activation
@@ -86,7 +87,7 @@ def basic_lstm(
             unit.bias(bias_attr, 4 * hidden_size),
         ]
 
-    stack = _Stack(op, parameters, join_directions, dropout_prob)
+    stack = Stack(op, parameters, join_directions, partial(dropout, dropout_prob=dropout_prob))
     out, last_hidden, last_cell = stack.run(
         input, [init_hidden, init_cell], sequence_length, batch_first, dtype
     )
@@ -143,7 +144,7 @@ def basic_gru(
             unit.bias(bias_attr, hidden_size, "_reset") if reset_after else None,
         ]
 
-    stack = _Stack(op, parameters, join_directions, dropout_prob)
+    stack = Stack(op, parameters, join_directions, partial(dropout, dropout_prob=dropout_prob))
     out, hidden = stack.run(input, [init_hidden], sequence_length, batch_first, dtype)
     return out, hidden
 
@@ -182,13 +183,13 @@ class _Unit:
 
 @final
 @dataclass(frozen=True)
-class _Stack:
+class Stack:
     """Applies one layer's op again and again."""
 
     op: RnnLayer
     parameters: Callable[[int, int, int], list[Variable | None]]  # of (input width, direction, depth)
     join_directions: bool
-    dropout_prob: float
+    drop: Callable[[Variable], Variable]  # follows every layer
 
     def run(
         self,
@@ -223,7 +224,7 @@ class _Stack:
             separate = depth > 0 and not self.join_directions
             out, *rest = program.apply(
                 replace(op, depth=depth, separate=separate, name=mask_name(), shows_inner=is_probing()),
-                dropout(out, self.dropout_prob if depth else 0.0),
+                self.drop(out) if depth else out,
                 program.example_keys,
                 *initial,
                 *(parameter for side in sides for parameter in side[depth]),
@@ -233,7 +234,7 @@ class _Stack:
         if padded:
             out = apply(PadStates(batch_first), out, x, lasts[-1][0], initial[0])
         states = [concat(kind) if op.layers > 1 else kind[0] for kind in zip(*lasts, strict=True)]
-        return [dropout(out, self.dropout_prob), *states]
+        return [self.drop(out), *states]
 
     def _probe(self, depth: int, out: Variable, inner: Sequence[Variable]) -> None:
         """The layers below the top one are numbered, as their parameters are."""

@@ -91,7 +91,7 @@ def _vectors(draft: Draft, model: Section, name: str) -> str:
     if field["type"] in ("number", "series"):
         return name
     if field["type"] == "pretrained":
-        model[f"drop_{name}"] = {"type": "dropout", "input": name, "dropout_prob": 0.2}
+        model[f"drop_{name}"] = {"type": "dropout", "input": name, "dropout_prob": 0.4}
         return f"drop_{name}"
     embed = model[f"embed_{name}"] = {"type": "embedding", "input": name, "size": 32}
     if isinstance(field.get("split"), list):

@@ -38,9 +38,11 @@ def table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 
 
 def score_table(result: Mapping[str, Any]) -> str:
-    """Each head's metrics, and beside them those of its trivial baselines, if `result` has details."""
+    """Each head's metrics, and beside them those of its shortcut and any baselines in `details`."""
     details = result.get("details", {})
     baselines = {head: details.get(head, {}).get("baselines", {}) for head in result["metrics"]}
+    for head, alone in result.get("shortcut", {}).items():
+        baselines[head] = {"shortcut": alone} | baselines[head]
     names = list(dict.fromkeys(name for found in baselines.values() for name in found))
     rows = [
         [f"{head}.{metric}", value, *(baselines[head].get(name, {}).get(metric) for name in names)]

@@ -25,7 +25,7 @@ class Stream:
         network = network.stepping
         self._answers, self._scope = Answers(network, backend, None, layer), scope
         heads = self._answers.heads.values()
-        asked = [*(head.input for head in heads), *self._answers.layers.values()]
+        asked = [*(source for head in heads for source in head.sources), *self._answers.layers.values()]
         self._answers.assembly.check_chunkable(asked, "Use predict")
         for head in heads:
             if not head.streams:

@@ -15,7 +15,7 @@ from lodtrain.model.build.block import LayerOptions
 from lodtrain.model.config import ModelConfig
 from lodtrain.model.network import Monitor, Network
 from lodtrain.model.objective import Objective, StepResult
-from lodtrain.model.scorer import Scorer, flat_scores
+from lodtrain.model.scorer import Scorer, flat_scores, shortcut_scores
 
 __all__ = [
     "LayerOptions",
@@ -27,4 +27,5 @@ __all__ = [
     "State",
     "StepResult",
     "flat_scores",
+    "shortcut_scores",
 ]

@@ -99,6 +99,12 @@ class Network:
         return self.program.parameters()
 
     @property
+    def shortcut_parameters(self) -> list[Variable]:
+        """Those that are fitted apart from the network's steps."""
+        shortcuts = filter(None, (head.shortcut for head in self.heads.values()))
+        return [parameter for shortcut in shortcuts for parameter in shortcut.parameters]
+
+    @property
     def monitors(self) -> dict[str, Monitor]:
         """The scores that can define the best model, by name: each `head.metric`, and `loss`.
 

@@ -38,14 +38,19 @@ class Objective:
         self._assembly, self._backend, program = network.assembly, backend, network.program
         self._dropout = dropout
         self._heads = list(network.heads.values())
-        self.parameters = [parameter for parameter in program.parameters() if not parameter.stop_gradient]
+        apart = network.shortcut_parameters
+        self.parameters = [
+            parameter
+            for parameter in program.parameters()
+            if not parameter.stop_gradient and parameter not in apart
+        ]
         if not self.parameters:
             raise network.config.error(
                 "every parameter has trainable: false, so nothing would learn", "model"
             )
         if not program.targets:
             with program_guard(program):
-                sums = [layers.reduce_sum(head.loss) for head in self._heads]
+                sums = [layers.reduce_sum(head.training_loss) for head in self._heads]
             scalar = Spec((1,), "float32", 0)
             factors = [program.add_variable(f"@factor/{name}", scalar, True) for name in network.heads]
             gradients(sums, [], factors)

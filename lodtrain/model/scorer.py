@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar, final
+from typing import Any, NamedTuple, Protocol, TypeVar, final
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from lodtrain.model.network import Network
 
 T = TypeVar("T")
 
+_ALONE = "@shortcut"
+
 
 class ProcessGroup(Protocol):
     """Processes that score one dataset between them."""
@@ -32,9 +34,26 @@ class ProcessGroup(Protocol):
 
 def flat_scores(result: Mapping[str, Any]) -> dict[str, float]:
     """A Scorer's result, by the names that `monitor` takes."""
-    heads = result["metrics"].items()
-    metrics = {f"{head}.{name}": float(value) for head, found in heads for name, value in found.items()}
-    return {"loss": float(result["loss"]), **metrics}
+    return {"loss": float(result["loss"]), **_flattened(result["metrics"])}
+
+
+def shortcut_scores(result: Mapping[str, Any]) -> dict[str, float]:
+    """Likewise, those of the shortcuts alone."""
+    return _flattened(result.get("shortcut", {}))
+
+
+def _flattened(heads: Mapping[str, Mapping[str, float]]) -> dict[str, float]:
+    return {f"{head}.{name}": float(value) for head, found in heads.items() for name, value in found.items()}
+
+
+class _Subject(NamedTuple):
+    """What is scored: a head, or its shortcut alone."""
+
+    head: Head
+    is_alone: bool = False
+
+    def view(self, run: Run) -> Run:
+        return self.head.shortcut.without_network(run) if self.is_alone and self.head.shortcut else run
 
 
 @final
@@ -52,6 +71,11 @@ class Scorer:
         self._network = network
         self._group = group
         fetches = [variable for head in network.heads.values() for variable in (head.loss, *head.outputs)]
+        self._subjects = {name: _Subject(head) for name, head in network.heads.items()}
+        for name, head in network.heads.items():
+            if head.shortcut:
+                self._subjects[name + _ALONE] = _Subject(head, is_alone=True)
+                fetches += head.shortcut.alone
         self._forward = Forward(network.assembly, backend, fetches)
 
     def __call__(
@@ -59,6 +83,7 @@ class Scorer:
     ) -> dict[str, Any]:
         """{"examples", "loss", "metrics": {head: {name: value}}}, and on request "details": {head: ...}.
 
+        "shortcut" is like "metrics", for the shortcuts alone, if there are any.
         A stream is read in one lane, `batch_size` tokens at a time. An example that does not fit in memory
         is left out of the scores, and named in the log and under "unscored".
         """
@@ -76,17 +101,22 @@ class Scorer:
         tallies = total["tallies"]
         self._count_again(dataset, scope, batches, tallies)
         losses = (head.options.weight * ratio(*total["losses"][name]) for name, head in heads.items())
-        result = {
+        scores = {
+            key: score(self._metrics(head), tallies[key])
+            | score(head.custom_metrics, total["answers"].get(key, {}))
+            for key, (head, _) in self._subjects.items()
+        }
+        result: dict[str, Any] = {
             "examples": len(dataset) - len(unscored),
             "loss": sum(losses),
-            "metrics": {
-                name: score(self._metrics(head), tallies[name])
-                | score(head.custom_metrics, total["answers"].get(name, {}))
-                for name, head in heads.items()
-            },
+            "metrics": {name: scores[name] for name in heads},
         }
+        if alone := {name: scores[name + _ALONE] for name, head in heads.items() if head.shortcut}:
+            result["shortcut"] = alone
         if details:
             result["details"] = {name: head.details(tallies[name]) for name, head in heads.items()}
+            for name in alone:
+                result["details"][name]["baselines"]["shortcut"] = alone[name]
         return result | ({"unscored": unscored} if unscored else {})
 
     def tune(self, valid: Dataset, scope: Scope, batch_size: int | None = None) -> None:
@@ -120,12 +150,15 @@ class Scorer:
             losses[name] = np.array(
                 [rows.sum(dtype=np.float64), len(rows) if by_row else head.count(run.feed)]
             )
-        tallies = {name: head.tally(run) for name, head in heads.items()}
-        answers = {
-            name: {"predictions": head.records(run, None), "truths": head.field.values(run.batch)}
-            for name, head in heads.items()
-            if head.custom_metrics
-        }
+        tallies, answers = {}, {}
+        for key, subject in self._subjects.items():
+            head, own = subject.head, subject.view(run)
+            tallies[key] = head.tally(own)
+            if head.custom_metrics:
+                answers[key] = {
+                    "predictions": head.records(own, None),
+                    "truths": head.field.values(run.batch),
+                }
         return {"losses": losses, "tallies": tallies, "answers": answers}
 
     def _count_stream(self, dataset: Dataset, scope: Scope, tokens: int) -> Tally:
@@ -152,14 +185,14 @@ class Scorer:
         self, dataset: Dataset, scope: Scope, batches: Iterable[Indices], tallies: Tally
     ) -> None:
         counters: dict[str, Callable[[Run], Tally]] = {}
-        for name, head in self._network.heads.items():
-            if counter := head.second_pass(tallies[name]):
-                counters[name] = counter
+        for key, subject in self._subjects.items():
+            if counter := subject.head.second_pass(tallies[key]):
+                counters[key] = counter
         if counters:
             total: Tally = {}
             for examples in batches:
                 run = self._forward(dataset.take(examples), scope)
-                _add(total, {name: counter(run) for name, counter in counters.items()})
+                _add(total, {key: count(self._subjects[key].view(run)) for key, count in counters.items()})
             _add(tallies, self._gathered(total))
 
     def _gathered(self, own: Tally) -> Tally:

@@ -68,7 +68,7 @@ def _single(run: RunSummary) -> Iterator[Content]:
         ),
     )
     yield _curves([run])
-    if splits := {name: scores for name, scores in (("valid", valid), ("test", test)) if scores}:
+    if splits := run.scores:
         yield tag("h2", "Scores of the best model")
         names = list(valid | test)
         yield table(["split", *names], [[split, *map(scores.get, names)] for split, scores in splits.items()])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, final
 from lodtrain import backends, checkpoint
 from lodtrain.checkpoint.network import rebuild
 from lodtrain.errors import UserError, Where, log
-from lodtrain.model import Network, Scorer, flat_scores
+from lodtrain.model import Network, Scorer, flat_scores, shortcut_scores
 from lodtrain.reports.mistakes import Findings, answering_heads, examine
 
 METRICS = "metrics.jsonl"
@@ -27,6 +27,7 @@ class Epoch(NamedTuple):
     valid: dict[str, float]
     lr: float
     tokens_per_second: float | None
+    shortcut: dict[str, float]  # on valid
 
     @classmethod
     def parse(cls, line: bytes) -> Epoch:
@@ -40,6 +41,7 @@ class Epoch(NamedTuple):
             {name: _finite(score) for name, score in valid.items()},
             _finite(record["lr"]),
             None if speed is None else _finite(speed),
+            {name: _finite(score) for name, score in shortcut_scores(record["valid"] or {}).items()},
         )
 
 
@@ -82,6 +84,17 @@ class RunSummary:
     @property
     def test_scores(self) -> dict[str, float]:
         return flat_scores(self.test) if self.test else {}
+
+    @property
+    def scores(self) -> dict[str, dict[str, float]]:
+        """The best model's on each split that has any, and those of its shortcuts alone."""
+        found = {
+            "valid": self.valid_scores,
+            "valid, shortcut alone": self.best.shortcut if self.best else {},
+            "test": self.test_scores,
+            "test, shortcut alone": shortcut_scores(self.test or {}),
+        }
+        return {name: scores for name, scores in found.items() if scores}
 
     @property
     def tokens_per_second(self) -> int | None:

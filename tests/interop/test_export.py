@@ -65,6 +65,13 @@ MODELS = {
   conv: {type: sequence_conv, input: letters, num_filters: 2, act: relu}
   pool: {type: sequence_pool, pool_type: max}
   out: {type: crf, input: [embed, rnn.last, pool, age], target: tags}""",
+    "shortcuts": """
+  pool: {type: sequence_pool, pool_type: max}
+  out: {type: classifier, target: topic, shortcut: {input: spelled, size: 257}}
+  second: {type: regressor, target: price, shortcut: {input: title, size: 64}}""",
+    "a tagger's shortcut": """
+  out: {type: crf, target: tags, shortcut: {input: spelled, size: 257}}
+  second: {type: classifier, target: tags, shortcut: {input: text, size: 64}}""",
     "attention": """
   heading: {type: embedding, input: title, size: 4}
   query: {type: sequence_pool, pool_type: average}

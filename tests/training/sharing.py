@@ -42,6 +42,12 @@ def tagger(folder):
     return folder / "chunks.yaml"
 
 
+def shortcut(folder):
+    path = tagger(folder)
+    path.write_text(TAGGER.replace("target: chunks", "target: chunks, shortcut: {input: words, size: 256}"))
+    return path
+
+
 def stream(folder):
     """Ten batches of 8 x 12 tokens, and one token more."""
     path = tasks.language_model(folder)
@@ -52,4 +58,4 @@ def stream(folder):
     return path
 
 
-TASKS = {"classifier": classifier, "tagger": tagger, "stream": stream}
+TASKS = {"classifier": classifier, "tagger": tagger, "shortcut": shortcut, "stream": stream}

@@ -43,7 +43,7 @@ def describe_layers(network: Network) -> list[dict[str, Any]]:
 
 def describe_fusions(network: Network) -> list[dict[str, Any]]:
     """Each pass that changes the training graph, and the layers whose ops it replaces."""
-    losses = [head.loss for head in network.heads.values()]
+    losses = [head.training_loss for head in network.heads.values()]
     before, fusions = prune(network.program.nodes, losses), []
     for rewrite in PASSES + RUN_PASSES:
         after = prune(rewrite(before, losses), losses)

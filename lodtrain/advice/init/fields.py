@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,6 +12,8 @@ from lodtrain.data import Vocabulary
 from lodtrain.errors import UserError
 
 _MOST_SPELLED = 3_000_000  # characters; beyond that, words alone do about as well in far less time
+_ROWS_TO_TELL = 1000
+_HANGUL = re.compile("[\uac00-\ud7a3]")
 
 
 def add_text(
@@ -21,7 +24,14 @@ def add_text(
     is_unspaced = column.characters > 15 * column.lengths.sum()
     if not spelled and (column.kind is Kind.WORD or is_unspaced):
         reason = f"{column.characters / len(column.cells):.0f} characters on average"
-        return [draft.add_field(name, "tokens", column, reason, split="chars")]
+        fields = [draft.add_field(name, "tokens", column, reason, **_by_letter(column))]
+    else:
+        fields = _add_words(draft, column, name, spelled, is_running)
+    draft.shortcuts[fields[-1]] = column.characters
+    return fields
+
+
+def _add_words(draft: Draft, column: Profile, name: str, spelled: bool, is_running: bool) -> list[str]:
     reason = f"{column.lengths.mean():.0f} word(s) on average"
     rare = {"min_count": 2} if sum(count > 1 for count in column.vocabulary.values()) >= 100 else {}
     # Tags count the words between spaces, and a list has its tokens already.
@@ -30,8 +40,15 @@ def add_text(
     fields = [draft.add_field(name, "tokens", column, reason, **split, lower=True, **rare)]
     if spelled or (column.characters < _MOST_SPELLED and column.lengths.mean() < 100):
         reason = "spelling tells of words that train lacks"
-        fields.append(draft.add_field("letters", "tokens", column, reason, split=[unit, "chars"]))
+        fields.append(draft.add_field("letters", "tokens", column, reason, **_by_letter(column, unit)))
     return fields
+
+
+def _by_letter(column: Profile, *outer: str) -> dict[str, object]:
+    """NFD turns Hangul's thousands of syllables into the few dozen letters that they are made of."""
+    text = "".join(column.texts[:_ROWS_TO_TELL])
+    is_hangul = len(_HANGUL.findall(text)) > len(text) / 10
+    return {"split": [*outer, "chars"] if outer else "chars"} | ({"normalize": "nfd"} if is_hangul else {})
 
 
 def add_pretrained(draft: Draft, model: str) -> None:
@@ -67,9 +84,7 @@ def set_target(draft: Draft, column: Profile, kind: str) -> None:
         reason += f": {len(counts):,} classes, {count / counts.total():.0%} {name[:30]!r}"
         for name, other, *_ in Vocabulary(counts).alike()[:1]:
             draft.remarks.append(f"{name!r} and {other!r} count as two classes. Should they be one?")
-    options = {}
-    if kind == "tokens" and column.lengths.mean() < 1.2:
-        options["split"] = "chars"
+    options = _by_letter(column) if kind == "tokens" and column.lengths.mean() < 1.2 else {}
     if kind == "labels" and column.separator:
         options["separator"] = column.separator
     unnamed = "tags" if kind == "tags" else "target"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from lodtrain.advice.init.draft import Draft
 
@@ -11,8 +11,14 @@ Section: TypeAlias = dict[str, Any]
 
 _BATCH_SIZE = 32
 _STREAM_BPTT = 64
-_ENOUGH_STEPS = 1500
+_FEWEST_EPOCHS, _MOST_EPOCHS = 3, 100
 _FEW_EXAMPLES = 1000
+
+
+class _Pace(NamedTuple):
+    effort: int  # epochs, times the root of an epoch's batches: four times the data gets twice the steps
+    lr: float = 0.003
+    clip_norm: int = 5
 
 
 def choose_model(draft: Draft) -> Section:
@@ -36,10 +42,13 @@ def choose_model(draft: Draft) -> Section:
     if draft.extras or len(summaries) > 1:
         model["hidden"] = {"type": "fc", "input": _one_or_all(summaries), "size": 64, "act": "relu"}
     head: Section = {"type": draft.head, "target": draft.target}
+    if shortcut := _shortcut(draft):
+        head["shortcut"] = shortcut
+        draft.reasons["model.out"] = "the shortcut is a linear model of the text, beside the network"
+    if draft.head != "regressor":
+        model["drop"] = {"type": "dropout", "dropout_prob": 0.5 if shortcut else 0.3}
     if draft.head == "decoder":
-        head["dropout_prob"] = 0.2
-    elif draft.head != "regressor":
-        model["drop"] = {"type": "dropout", "dropout_prob": 0.3}
+        head |= {"embedding_size": 32, "dropout_prob": 0.3, "label_smoothing": 0.1}
     elif is_forecast and "hidden" not in model:
         head["input"] = summaries[0]
     has_probabilities = draft.fields[draft.target]["type"] in ("label", "labels", "spans")
@@ -50,21 +59,42 @@ def choose_model(draft: Draft) -> Section:
 
 def choose_training(draft: Draft) -> Section:
     is_stream = bool(draft.data.get("stream"))
-    batch = _BATCH_SIZE * (_STREAM_BPTT if is_stream else 1)
-    epochs = min(max(math.ceil(_ENOUGH_STEPS / math.ceil(max(draft.size, 1) / batch)), 10), 100)
+    batches = math.ceil(max(draft.size, 1) / (_BATCH_SIZE * (_STREAM_BPTT if is_stream else 1)))
+    pace = _pace(draft)
+    epochs = min(max(round(pace.effort / math.sqrt(batches)), _FEWEST_EPOCHS), _MOST_EPOCHS)
     train: Section = {"epochs": epochs, "batch_size": _BATCH_SIZE}
     if is_stream:
         train["bptt"] = _STREAM_BPTT
-    train |= {"optimizer": {"type": "adam", "lr": 0.003}, "clip_norm": 5}
-    if draft.data["valid"] is None:
-        return train
-    if draft.size < _FEW_EXAMPLES and draft.head in ("classifier", "crf", "decoder"):
+    train |= {
+        "optimizer": {"type": "adam", "lr": pace.lr, "beta2": 0.98},
+        "schedule": {"type": "cosine"},
+        "clip_norm": pace.clip_norm,
+        "precision": "auto",
+    }
+    draft.reasons |= {
+        "train.epochs": "by the size of the data",
+        "train.schedule": "the rate falls to zero by the last epoch",
+        "train.precision": "bfloat16 where the processor makes that faster",
+    }
+    is_coarse = draft.size < _FEW_EXAMPLES or (_shortcut(draft) and draft.answers == "example")
+    if draft.data["valid"] and is_coarse and draft.head in ("classifier", "crf", "decoder"):
         train["monitor"] = "loss"
-        draft.reasons["train.monitor"] = (
-            "valid is too small for a share of right answers to tell epochs apart"
-        )
-    draft.reasons["train.patience"] = "stop after so many epochs without a better score on valid"
-    return train | {"patience": max(3, epochs // 4)}
+        draft.reasons["train.monitor"] = "it tells epochs apart better than a share of right answers"
+    return train
+
+
+def _pace(draft: Draft) -> _Pace:
+    if draft.head == "decoder":
+        return _Pace(effort=320, lr=0.005, clip_norm=1)
+    if _shortcut(draft):
+        return _Pace(effort=120, lr=0.008) if draft.answers == "step" else _Pace(effort=75)
+    return _Pace(effort=200)
+
+
+def _shortcut(draft: Draft) -> str | None:
+    """The largest field that has features, if the head can use them."""
+    suits = draft.head in ("classifier", "crf", "regressor")
+    return max(draft.shortcuts, key=draft.shortcuts.__getitem__, default=None) if suits else None
 
 
 def _language_model(draft: Draft) -> Section:
@@ -98,7 +128,9 @@ def _vectors(draft: Draft, model: Section, name: str) -> str:
         model[f"spell_{name}"] = {"type": "basic_lstm", "hidden_size": 32, "bidirectional": True}
         return f"spell_{name}.last"
     if field.get("lower"):
-        embed |= {"size": 100, "dropout_prob": 0.4}
+        embed |= {"size": 100, "dropout_prob": 0.5, "word_dropout": 0.15}
+    elif field.get("split") == "chars":
+        embed |= {"size": 64, "dropout_prob": 0.2}
     return f"embed_{name}"
 
 

@@ -84,8 +84,9 @@ class Translation:
 
     def _add_sources(self, sources: Collection[Variable]) -> None:
         """The fields come first, since they give the batch size to the rest."""
+        read = {self.assembly.field_of(variable) for variable in sources}
         for name, variable in self.assembly.inputs.items():
-            if variable in sources:
+            if self.assembly.fields[name] in read:
                 field = self.fields[name] = self.assembly.fields[name]
                 self._values[variable] = with_width_of(variable, declare(self._graph, field))
         for variable in sources:
@@ -98,6 +99,8 @@ class Translation:
             name = f"{variable.name}@"
             graph.constants[name] = self._parameters[variable.name]
             return Padded(name)
+        if derivation := self.assembly.derivations.get(variable.name):
+            return derivation.export(graph, self._values[self.assembly.inputs[derivation.field.name]])
         if variable is self.assembly.program.example_keys:
             return UNUSED
         is_fresh = variable is self.assembly.fresh
@@ -162,7 +165,7 @@ def _check_exportable(network: Network, state: bool) -> None:
     if not state:
         return
     advice = "Leave out --state."
-    assembly.check_chunkable([head.input for head in heads], advice)
+    assembly.check_chunkable([source for head in heads for source in head.sources], advice)
     if not assembly.carried:
         raise UserError(f"no layer of this model keeps a state. {advice}")
 

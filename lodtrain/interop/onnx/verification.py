@@ -95,4 +95,4 @@ def _sample(translation: Translation, lengths: list[int], generator: np.random.G
         rows = field_levels[-1].total if field_levels else count
         values, engine_feed[name] = field.sample(rows, field_levels, generator)
         onnx_feed.update(padded_inputs(field, values))
-    return _Sample(lengths, onnx_feed, engine_feed)
+    return _Sample(lengths, onnx_feed, assembly.with_derived(engine_feed))

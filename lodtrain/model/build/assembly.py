@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Protocol, TypeAlias, final
+from typing import TYPE_CHECKING, Protocol, TypeAlias, final
 
 import numpy as np
 
 from lodtrain.data import Batch, Field
+from lodtrain.errors import Where
 from lodtrain.graph import Origin, Program, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
-from lodtrain.model.build.lineage import Lineage, trace
+from lodtrain.model.build.lineage import Dependency, Lineage, trace
+
+if TYPE_CHECKING:
+    from lodtrain.graph.onnx import Graph, Padded
 
 Feed: TypeAlias = dict[str, LoDTensor]
 # What the layers carry from one chunk of each sequence to the next: host arrays with a row a sequence.
@@ -29,6 +33,33 @@ class Feeder(Protocol):
     def extend_feed(self, batch: Batch, feed: Feed) -> None: ...
 
 
+class Derivation(Protocol):
+    """An input that the host computes from a field's whole sequences, and an exported graph likewise."""
+
+    @property
+    def field(self) -> Field: ...
+
+    @property
+    def where(self) -> Where: ...
+
+    def __call__(self, values: LoDTensor) -> LoDTensor: ...
+
+    def export(self, graph: Graph, values: Padded) -> Padded: ...
+
+
+@final
+class _DerivingFeed(Feed):
+    """Computes a derived input when a plan asks for it, so that the other plans pay nothing."""
+
+    def __init__(self, feed: Feed, derivations: Mapping[str, Derivation]) -> None:
+        super().__init__(feed)
+        self._derivations = derivations
+
+    def __missing__(self, name: str) -> LoDTensor:
+        derivation = self._derivations[name]
+        return self.setdefault(name, derivation(self[derivation.field.name]))
+
+
 @final
 class Assembly:
     """With `carrying`, each run continues the sequences of the run before, from a fed State."""
@@ -41,6 +72,7 @@ class Assembly:
         self.heads: dict[str, Feeder] = {}
         self.carried: dict[Variable, Variable] = {}  # a fed state, and its value after the run
         self.tables: dict[Variable, Field] = {}  # an embedding table, and the field whose vocabulary it has
+        self.derivations: dict[str, Derivation] = {}  # by the name of the input
         self.stateful: set[Origin] = set()  # the layers that can carry their state
         program.example_keys = self.fed(_EXAMPLES, 1, "int64")
         self.fresh = self.fed(_FRESH, 1)  # 1 in a sequence's first chunk, and 0 after it
@@ -52,6 +84,14 @@ class Assembly:
         """The input called `name`. One that a head derives from a field is named `<field>@<anything>`."""
         known = self.program.variables.get(name)
         return known or self.program.add_variable(name, Spec((-1, width), dtype, lod_level), True)
+
+    def derive(self, name: str, derivation: Derivation, width: int, dtype: str, lod_level: int) -> Variable:
+        fed = self.fed(f"{derivation.field.name}@{name}", width, dtype, lod_level)
+        self.derivations[fed.name] = derivation
+        return fed
+
+    def with_derived(self, feed: Feed) -> Feed:
+        return _DerivingFeed(feed, self.derivations) if self.derivations else feed
 
     def field_of(self, fed: Variable) -> Field | None:
         """The field that an input is, or that a head derives it from."""
@@ -65,6 +105,11 @@ class Assembly:
                 own = frozenset([field.name])
                 is_sequence = field.lod_level and variable is self.inputs[field.name]
                 sources[variable] = Lineage(own, own if is_sequence else frozenset())
+                if derivation := self.derivations.get(variable.name):
+                    whole = Dependency(
+                        "ahead", own, "reads whole sequences for its shortcut", derivation.where
+                    )
+                    sources[variable] = Lineage(own, dependencies=(whole,))
         return trace(self.program.nodes, sources, self.stateful)
 
     def check_chunkable(self, variables: Iterable[Variable], advice: str) -> None:
@@ -95,7 +140,7 @@ class Assembly:
                 feed[fed.name] = tensor(
                     state[fed.name] if state else np.zeros((count, fed.width), np.float32)
                 )
-        return feed
+        return self.with_derived(feed)
 
     def parameter_count(self) -> int:
         return sum(math.prod(parameter.shape) for parameter in self.program.parameters())

@@ -22,6 +22,7 @@ from lodtrain.model.heads.calibration import best_temperature
 from lodtrain.model.heads.custom import METRICS, check_declared
 from lodtrain.model.layers.derived import ATTR_HELP
 from lodtrain.model.metrics import Metric, Tally
+from lodtrain.model.shortcut import Shortcut, ShortcutOptions
 from lodtrain.options import NonNegative, TrainingOnly, option
 
 if TYPE_CHECKING:
@@ -99,6 +100,19 @@ class HeadOptions(LayerOptions):
         return {"": head.scores}
 
 
+class ShortcutHeadOptions(HeadOptions):
+    """Of a head that builds its scores with `Head.score`."""
+
+    shortcut: str | ShortcutOptions | None = option(
+        "A field, whose fixed features feed a linear model beside the network.", default=None
+    )
+
+    def __post_init__(self) -> None:
+        if isinstance(self.shortcut, str):
+            written = ShortcutOptions(input=self.shortcut, places={"": self.where("shortcut")})
+            object.__setattr__(self, "shortcut", written)
+
+
 class Head(ABC):
     """A subclass builds its ops in `__init__`, and sets the attributes below. The rest runs on the host."""
 
@@ -109,6 +123,7 @@ class Head(ABC):
     predicts_next = False  # whether it reads its target one step late, after a first </s>
     no_top_k = ""  # why it has no likeliest answers to list, if so
     mistake_view: MistakeView | None = None
+    shortcut: Shortcut | None = None
 
     def __init__(self, options: HeadOptions, context: LayerContext, *targets: type[FieldOptions]) -> None:
         """`targets` are the types of field that the head can predict."""
@@ -132,6 +147,31 @@ class Head(ABC):
     def project(self, size: int) -> Variable:
         """The input through the head's own `<name>_w` and `<name>_b`."""
         return layers.fc(self.input, size, self.options.param_attr, self.options.bias_attr)
+
+    def score(
+        self, context: LayerContext, loss_of: Callable[..., Variable], *outputs: Variable
+    ) -> Sequence[Variable]:
+        """Set `scores` and `loss` from the network's outputs, mixed with any shortcut's, and return those.
+
+        The first output is the scores. `loss_of` takes them all.
+        """
+        options, final = getattr(self.options, "shortcut", None), list(outputs)
+        if options:
+            self.shortcut = Shortcut(options, context, self.field, outputs, loss_of)
+            final = self.shortcut.mixed
+            self.lineage = self.assembly.lineages()[final[0]]
+        self.scores, self.loss = final[0], loss_of(*final)
+        return final
+
+    @property
+    def training_loss(self) -> Variable:
+        """What the network learns from."""
+        return self.shortcut.network_loss if self.shortcut else self.loss
+
+    @property
+    def sources(self) -> list[Variable]:
+        """What the head reads."""
+        return [self.input, *(self.shortcut.alone if self.shortcut else ())]
 
     def expect_level(self, level: int) -> None:
         """Refuse an input that does not have one row an example (0), or one a step (1)."""
@@ -240,8 +280,12 @@ class Head(ABC):
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
         """The axes of the head's parameters that run along its target's vocabulary."""
         if 0 < len(self.field.vocabulary) <= self.scores.width:
-            (projection,) = (node for node in self.assembly.program.nodes if self.scores in node.outputs)
-            for variable in projection.inputs:
+            scores = self.shortcut.network[0] if self.shortcut else self.scores
+            (projection,) = (node for node in self.assembly.program.nodes if scores in node.outputs)
+            for variable in (
+                *projection.inputs,
+                *(self.shortcut.features.parameters if self.shortcut else ()),
+            ):
                 if variable and variable.is_parameter and variable not in self.assembly.tables:
                     yield VocabularyAxis(variable, len(variable.shape) - 1, self.field)
 

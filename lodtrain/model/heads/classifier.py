@@ -14,6 +14,7 @@ from lodtrain.data.batch import by_example
 from lodtrain.data.blocks import BLOCK
 from lodtrain.data.fields import Label, Labels, Spans, Tags
 from lodtrain.errors import suggest
+from lodtrain.graph import Variable
 from lodtrain.layers.declare import apply
 from lodtrain.lod import Array, tensor
 from lodtrain.model.build.assembly import Feed
@@ -23,9 +24,9 @@ from lodtrain.model.heads.base import (
     TAG_MISTAKES,
     ExportedOutput,
     Head,
-    HeadOptions,
     MistakeView,
     Record,
+    ShortcutHeadOptions,
 )
 from lodtrain.model.heads.calibration import CALIBRATE_HELP, confidence_gaps, losses_by_temperature
 from lodtrain.model.heads.custom import LOSSES, check_declared, custom_loss
@@ -59,7 +60,7 @@ _AUC = Metric("auc", _binary_auc, higher_is_better=True)
 
 
 @final
-class ClassifierOptions(HeadOptions, type="classifier"):
+class ClassifierOptions(ShortcutHeadOptions, type="classifier"):
     """Predicts a `label`, a tag for each token of `tags` or `spans`, or a set of `labels`."""
 
     class_weights: TrainingOnly[Literal["balanced"] | dict[str, NonNegative] | None] = option(
@@ -104,19 +105,22 @@ class _Classifier(Head):
         self.expect_level(self.field.lod_level)
         self.refuse_own_target()
         self.classes = self.field.vocabulary.entries
-        self.scores = self.project(len(self.classes))
         self._weights_name = f"{self.field.name}@weights/{self.name}"
+        self.score(context, self._weighted_loss, self.project(len(self.classes)))
         for name in options.class_weights if isinstance(options.class_weights, dict) else ():
             if name not in self.classes:
                 message = f"train has no class {name!r}. {suggest(name, self.classes)}"
                 raise options.error(message, "class_weights")
 
-    def _weigh_loss(self, context: LayerContext) -> None:
-        if self.options.class_weights:
-            weights = context.assembly.fed(
-                self._weights_name, self.loss.width, "float32", self.field.lod_level
-            )
-            self.loss = layers.elementwise_mul(self.loss, weights)
+    def _weighted_loss(self, scores: Variable) -> Variable:
+        loss = self._loss(scores)
+        if not self.options.class_weights:
+            return loss
+        weights = self.assembly.fed(self._weights_name, loss.width, "float32", self.field.lod_level)
+        return layers.elementwise_mul(loss, weights)
+
+    @abstractmethod
+    def _loss(self, scores: Variable) -> Variable: ...
 
     def _class_weights(self) -> Array:
         if self.options.class_weights == "balanced" and self.statistics:
@@ -167,18 +171,18 @@ class SingleLabel(_Classifier):
             if options.threshold == 0.5
             else TwoClasses(options.threshold, self.classes, options.where("threshold"))
         )
-        smoothing, count = options.label_smoothing, len(self.classes)
-        if options.loss:
-            target = context.assembly.fed(self.field.name + _ONE_HOT, count, "float32", self.field.lod_level)
-            target = layers.scale(target, 1 - smoothing, smoothing / count)
-            self.loss = layers.reduce_sum(custom_loss(options.loss, self.scores, target), 1, keep_dim=True)
-        else:
-            self.loss = apply(SoftmaxCrossEntropy(smoothing), self.scores, self.target)
-        self._weigh_loss(context)
         self.fixed_shape = not self.field.lod_level
         self.mistake_view = (
             TAG_MISTAKES if self.field.lod_level else MistakeView("label", has_confusions=True)
         )
+
+    def _loss(self, scores: Variable) -> Variable:
+        smoothing, count = self.options.label_smoothing, len(self.classes)
+        if not self.options.loss:
+            return apply(SoftmaxCrossEntropy(smoothing), scores, self.target)
+        target = self.assembly.fed(self.field.name + _ONE_HOT, count, "float32", self.field.lod_level)
+        target = layers.scale(target, 1 - smoothing, smoothing / count)
+        return layers.reduce_sum(custom_loss(self.options.loss, scores, target), 1, keep_dim=True)
 
     @property
     def _scorer(self) -> ClassScorer:
@@ -296,15 +300,16 @@ class MultiLabel(_Classifier):
         if isinstance(options.threshold, Threshold):
             raise options.error("all of `labels` share one probability. Give just that", "threshold")
         self._threshold = options.threshold
-        smoothing = options.label_smoothing
+
+    def _loss(self, scores: Variable) -> Variable:
+        smoothing = self.options.label_smoothing
         target = layers.scale(self.target, 1 - smoothing, smoothing / 2) if smoothing else self.target
-        if options.loss:
-            self.loss = custom_loss(options.loss, self.scores, target)
-        else:
-            self.loss = apply(PointwiseLoss("logistic"), self.scores, target)
-        if options.class_weights and self.loss.width != len(self.classes):
-            raise options.error("this needs a loss that gives an entry for each label", "class_weights")
-        self._weigh_loss(context)
+        if not self.options.loss:
+            return apply(PointwiseLoss("logistic"), scores, target)
+        loss = custom_loss(self.options.loss, scores, target)
+        if self.options.class_weights and loss.width != len(self.classes):
+            raise self.options.error("this needs a loss that gives an entry for each label", "class_weights")
+        return loss
 
     def fit(self, train: Dataset) -> Record:
         plan = plan_batches(train, batch_size=min(BLOCK // len(self.classes) + 1, 1024))

@@ -25,9 +25,9 @@ from lodtrain.model.heads.base import (
     TAG_MISTAKES,
     ExportedOutput,
     Head,
-    HeadOptions,
     Record,
     Reduction,
+    ShortcutHeadOptions,
     VocabularyAxis,
 )
 from lodtrain.model.heads.calibration import CALIBRATE_HELP, losses_by_temperature
@@ -42,7 +42,7 @@ if TYPE_CHECKING:
 
 
 @final
-class CrfOptions(HeadOptions, type="crf"):
+class CrfOptions(ShortcutHeadOptions, type="crf"):
     """Predicts `tags` or `spans` as a whole sequence, with a learned score for each step from tag to tag."""
 
     reduction: Reduction = option(REDUCTION_HELP, default="sequence")
@@ -69,13 +69,15 @@ class Crf(Head):
         self.expect_level(1)
         self.refuse_own_target()
         count, attr = len(self.field.vocabulary), options.transition_attr
-        self.scores = self.project(count)
+        scores = self.project(count)
         name = given_name(attr) or f"{self.name}_transition"
-        self._transition = named_parameter(name, attr, (count + 2, count), "float32", Constant())
+        transition = named_parameter(name, attr, (count + 2, count), "float32", Constant())
         self._tags = context.assembly.fed(f"{self.field.name}@known", 1, "int64", 1)
         self._possible = context.assembly.fed(f"{self.field.name}@possible", 1)
-        loss = apply(CrfLoss(), self.scores, self._transition, self._tags)
-        self.loss = layers.elementwise_mul(loss, self._possible)
+        _, self._transition = self.score(context, self._loss, scores, transition)
+
+    def _loss(self, scores: Variable, transition: Variable) -> Variable:
+        return layers.elementwise_mul(apply(CrfLoss(), scores, transition, self._tags), self._possible)
 
     @property
     def _scorer(self) -> ClassScorer:
@@ -147,11 +149,15 @@ class Crf(Head):
 
     def vocabulary_axes(self) -> Iterator[VocabularyAxis]:
         yield from super().vocabulary_axes()
-        yield VocabularyAxis(self._transition, 0, self.field, start=2)  # after the scores to start and to end
-        yield VocabularyAxis(self._transition, 1, self.field)
+        shortcut = self.shortcut
+        for transition in (shortcut.network[1], shortcut.alone[1]) if shortcut else (self._transition,):
+            yield VocabularyAxis(transition, 0, self.field, start=2)  # after the scores to start and to end
+            yield VocabularyAxis(transition, 1, self.field)
 
     def export(self, graph: Graph, scores: Padded) -> list[ExportedOutput]:
         return [ExportedOutput("emissions", scores)]
 
     def export_constants(self, parameters: Mapping[str, Array]) -> dict[str, Array]:
-        return {"transitions": parameters[self._transition.name] + self._bars}
+        shortcut, name = self.shortcut, self._transition.name
+        steps = shortcut.constant(self._transition, parameters) if shortcut else parameters[name]
+        return {"transitions": steps + self._bars}

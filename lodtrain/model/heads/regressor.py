@@ -13,6 +13,7 @@ from lodtrain.data import Batch, Dataset
 from lodtrain.data.batch import by_example
 from lodtrain.data.fields import Number, Series
 from lodtrain.data.fields.numeric import NumericField
+from lodtrain.graph import Variable
 from lodtrain.layers.declare import apply
 from lodtrain.lod import Array, tensor
 from lodtrain.model.build.assembly import Feed
@@ -21,9 +22,9 @@ from lodtrain.model.forward import Run
 from lodtrain.model.heads.base import (
     ExportedOutput,
     Head,
-    HeadOptions,
     MistakeView,
     Record,
+    ShortcutHeadOptions,
 )
 from lodtrain.model.heads.custom import LOSSES, check_declared, custom_loss
 from lodtrain.model.metrics import Metric, Tally, ratio, score
@@ -43,7 +44,7 @@ _BASELINES = ("mean", "last value")
 
 
 @final
-class RegressorOptions(HeadOptions, type="regressor"):
+class RegressorOptions(ShortcutHeadOptions, type="regressor"):
     """Predicts a `number`, each step of a `series`, or all of a `future` series at once."""
 
     loss: TrainingOnly[str] = option(
@@ -78,14 +79,18 @@ class Regressor(Head):
         self._at_once = field.options.in_future and not along_future
         self.expect_level(0 if self._at_once else field.lod_level)
         self.fixed_shape = not field.lod_level or field.steps is not None
-        self.scores = self.project(field.width * ((field.steps or 1) if self._at_once else 1))
-        target = context.assembly.fed(field.name + _FLAT, self.scores.width) if self._at_once else self.target
-        if options.loss in LOSSES:
-            loss = custom_loss(options.loss, self.scores, target)
-        else:
-            loss = apply(PointwiseLoss(cast(Any, options.loss)), self.scores, target)
-        # The mean over a row's entries, for each of the target's rows that it holds.
-        self.loss = layers.scale(loss, self.scores.width / loss.width / field.width)
+        scores = self.project(field.width * ((field.steps or 1) if self._at_once else 1))
+        target = context.assembly.fed(field.name + _FLAT, scores.width) if self._at_once else self.target
+
+        def loss_of(scores: Variable) -> Variable:
+            if options.loss in LOSSES:
+                loss = custom_loss(options.loss, scores, target)
+            else:
+                loss = apply(PointwiseLoss(cast(Any, options.loss)), scores, target)
+            # The mean over a row's entries, for each of the target's rows that it holds.
+            return layers.scale(loss, scores.width / loss.width / field.width)
+
+        self.score(context, loss_of, scores)
         numeric = (other for other in fields.values() if isinstance(other, NumericField))
         self._past = next((past for past in numeric if _channels(field, past)), None)
         view = MistakeView("values", layout="curves") if field.lod_level else MistakeView("value")

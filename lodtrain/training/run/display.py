@@ -20,6 +20,10 @@ def epoch_line(record: Mapping[str, Any], is_best: bool) -> str:
     if record["valid"]:
         scores = ", ".join(f"{name} {value:.4g}" for name, value in flat_scores(record["valid"]).items())
         parts.append(f"valid {scores} (best)" if is_best else f"valid {scores}")
+        for head, alone in record["valid"].get("shortcut", {}).items():
+            (name, value), *_ = alone.items()
+            mix = "{network:.2g} network + {shortcut:.2g} shortcut".format(**record["mix"][head])
+            parts.append(f"shortcut alone {head}.{name} {value:.4g}, mix {mix}")
     parts.append(f"lr {record['lr']:.3g}")
     if record["tokens_per_second"]:
         parts.append(f"{record['tokens_per_second']:,.0f} tokens/s")

@@ -208,6 +208,7 @@ def _way_on(loop: Loop, folder: RunFolder, how_to_resume: str) -> str:
 
 
 def _run(loop: Loop, folder: RunFolder, how_to_resume: str, ranks: Ranks) -> None:
+    loop.prepare()
     with Interrupts(ranks) as interrupts:
         loop.run(interrupts)
     if interrupts.poll_ranks():

@@ -20,6 +20,7 @@ from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.interrupts import Interrupts
 from lodtrain.training.run.limits import check_limits
 from lodtrain.training.run.saver import Saver
+from lodtrain.training.shortcuts import Shortcuts
 from lodtrain.training.trainer import Trainer
 
 _RUNAWAY = 10  # times the untrained model's loss
@@ -47,17 +48,23 @@ class Loop:
         self._progress = trainer.progress
         self._ranks = trainer.ranks
         self._scorer = Scorer(trainer.network, trainer.backend, trainer.ranks, options.monitor)
+        self._shortcuts = Shortcuts(trainer)
         self._monitor = trainer.network.monitor(options.monitor, options.where("monitor"))
         self.monitor = None if valid is None else self._monitor.name
         self.saver = Saver(trainer, folder, {"monitor": self.monitor, "data": data})
         self._holds_best = False
         self._told_to_stop = False
 
+    def prepare(self) -> None:
+        """The work before the first step. It saves nothing, so a signal may end it at once."""
+        if not self._is_finished():
+            self._ranks.from_first(lambda: self.saver.check_room(check_limits(self._trainer)))
+        if not self._progress.step:
+            self._shortcuts.fit()
+
     def run(self, interrupts: Interrupts) -> None:
         """Train until the config, `on_epoch` or a signal says stop. `last` then holds the latest step."""
         progress = self._progress
-        if not self._is_finished():
-            self._ranks.from_first(lambda: self.saver.check_room(check_limits(self._trainer)))
         if self._ranks.is_first:
             self._folder.begin(to_yaml(self._trainer.config), progress.lines, self._options.tensorboard)
         if progress.step:
@@ -178,6 +185,8 @@ class Loop:
             "lr": trainer.rate,
             "tokens_per_second": speed,
         }
+        if mixes := self._shortcuts.mixes():
+            record["mix"] = mixes
         progress.scored_step = progress.step
         if self._ranks.is_first:
             progress.lines = self._folder.add_metrics(record)
@@ -194,6 +203,7 @@ class Loop:
     def _validate(self, valid: Dataset, interrupts: Interrupts) -> dict[str, Any]:
         try:
             with interrupts.calling_at_once(self.saver.secure):  # A kill may follow before scoring ends.
+                self._shortcuts.mix(valid)
                 result = self._score(valid, tunes=True)
         except Exception:
             self.saver.secure()

@@ -14,7 +14,7 @@ from lodtrain.ops.attention import Attend
 from lodtrain.ops.elementwise import Activate, Arithmetic
 from lodtrain.ops.expand import Broadcast, SequenceExpand
 from lodtrain.ops.linear import Linear, SharedLinear, TiedLinear
-from lodtrain.ops.loss import BlockedCrossEntropy, SoftmaxCrossEntropy
+from lodtrain.ops.loss import SoftmaxCrossEntropy, WideCrossEntropy
 from lodtrain.ops.pool import SequencePool
 from lodtrain.ops.sequence import SequenceSoftmax
 from lodtrain.ops.shape import Concat
@@ -85,11 +85,17 @@ def block_wide_softmax(nodes: list[Node], kept: Collection[Variable]) -> list[No
     def fused(node: Node) -> Node:
         if not isinstance(node.op, SoftmaxCrossEntropy) or not (fc := producers.get(node.inputs[0])):
             return node
-        classes = fc.outputs[0].width
-        if classes < _MANY_CLASSES or not isinstance(fc.op, Linear | TiedLinear) or not fc.op.rowwise:
+        if fc.outputs[0].width < _MANY_CLASSES:
             return node
+        if isinstance(fc.op, TiedLinear):
+            return node._replace(
+                op=WideCrossEntropy(node.op.smoothing, True), inputs=(node.inputs[1], *fc.inputs)
+            )
+        if not isinstance(fc.op, Linear) or not fc.op.rowwise or fc.op.starts or fc.inputs[2]:
+            return node
+        weight, bias, _, *xs = fc.inputs
         return node._replace(
-            op=BlockedCrossEntropy(fc.op, node.op, classes), inputs=(node.inputs[1], *fc.inputs)
+            op=WideCrossEntropy(node.op.smoothing), inputs=(node.inputs[1], weight, bias, *xs)
         )
 
     return [fused(node) for node in nodes]

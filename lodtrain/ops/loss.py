@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from lodtrain.graph import Context, Gradient, Op, Result, Spec, Variable, dense
-from lodtrain.graph.gradient import add
+from lodtrain.backends import cut
+from lodtrain.graph import Context, Op, Result, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
+from lodtrain.ops.linear import operand
 
 
 class SoftmaxCrossEntropy(Op):
@@ -40,65 +41,47 @@ class SoftmaxCrossEntropy(Op):
         return [tensor(loss, levels)], backward
 
 
-class BlockedCrossEntropy(Op):
-    """`loss` of `projection(weight, bias, *xs)`, a block of rows at a time, so that the scores of a long
-    sequence over a large vocabulary are never held whole. Backward computes each block's scores again.
+class WideCrossEntropy(Op):
+    """SoftmaxCrossEntropy of [x0, x1, ...] @ weight + bias, over many classes.
+
+    The scores are made a block at a time. Unless backward needs them and they are few enough, none is kept.
     """
 
-    projection: Op
-    loss: SoftmaxCrossEntropy
-    classes: int
-    scores_at_once: int = 2**24
+    smoothing: float = 0.0
+    is_tied: bool = False  # the weight is an embedding's table, with a row for each class
+    most_kept: int = 2**27
     reach = "row"
     lowers = True
 
-    def infer(self, labels: Variable, weight: Variable, *inputs: Variable | None) -> list[Spec]:
-        (scores,) = self.projection.infer(weight, *inputs)
-        return [Spec((scores.shape[0], 1), scores.dtype, scores.lod_level)]
+    def infer(self, labels: Variable, weight: Variable, bias: Variable | None, *xs: Variable) -> list[Spec]:
+        rows, depth = checks.shared_rows("cross_entropy", *xs, labels)
+        return [Spec((rows, 1), weight.dtype, depth)]
 
-    def forward(self, context: Context, *inputs: LoDTensor | None) -> Result:
-        backend, (labels, weight, bias, *xs) = context.backend, inputs
-        assert labels and weight
-        levels = checks.shared_levels("cross_entropy", *filter(None, xs), labels)
-        size = max(self.scores_at_once // self.classes, 1)
-        # Training pays for blocks with a second product, so its usual batches stay whole.
-        if labels.shape[0] <= size * (8 if context.training else 1):
-            (loss,), run_back = self._block(context, *inputs)
-            return [loss], run_back
-        count = int(labels.shape[0])
-        spans = [slice(start, min(start + size, count)) for start in range(0, count, size)]
+    def forward(
+        self, context: Context, labels: LoDTensor, weight: LoDTensor, bias: LoDTensor | None, *xs: LoDTensor
+    ) -> Result:
+        backend, levels = context.backend, checks.shared_levels("cross_entropy", *xs, labels)
+        x = xs[0].rows if len(xs) == 1 else backend.joined([part.rows for part in xs], 1)
+        matrix = weight.rows.T if self.is_tied else weight.rows
+        count, classes = x.shape[0], matrix.shape[1]
+        keeps = context.differentiating and count <= self.most_kept // classes
+        inputs = (
+            bias.rows if bias else None,
+            labels.rows.reshape(count).astype(np.int64, copy=False),
+            self.smoothing,
+            backend.empty((count, classes), x.dtype) if keeps else None,
+            backend.empty((count,), x.dtype),
+        )
+        right = operand(context, weight, 0, weight.shape[0], self.is_tied)
+        loss = backend.compute(backend.wide_cross_entropy, (count, 1), x, x, right, *inputs)
 
-        def block(span: slice) -> Result:
-            parts = [x and tensor(x.rows[span]) for x in xs]
-            return self._block(context, tensor(labels.rows[span]), weight, bias, *parts)
+        def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Array | None]:
+            d_x, d_weight, d_bias = (
+                backend.empty(shape, x.dtype) for shape in (x.shape, weight.shape, (classes,))
+            )
+            backend.wide_cross_entropy_backward(
+                x, matrix, *inputs, self.is_tied, d_loss, d_x, d_weight, d_bias
+            )
+            return [None, d_weight, d_bias, *cut(d_x, 1, [part.shape[1] for part in xs])]
 
-        def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Gradient | None]:
-            totals: list[Gradient | None] = [None] * 3
-            d_xs = [backend.empty(x.shape, x.rows.dtype) if x else None for x in xs]
-            for span in spans:
-                run_back = block(span)[1]
-                assert run_back
-                for place, part in enumerate(run_back(needs, d_loss[span])):
-                    if part is None or not needs[place]:
-                        continue
-                    part = dense(backend, part)  # or a weight's gradient would hold on to the block
-                    if place < 3:
-                        known = totals[place]
-                        totals[place] = part if known is None else add(backend, known, part)
-                    elif (d_x := d_xs[place - 3]) is not None:
-                        d_x[span] = part
-            return [*totals, *d_xs]
-
-        losses = backend.joined([block(span)[0][0].rows for span in spans])
-        return [tensor(losses, levels)], backward
-
-    def _block(self, context: Context, labels: LoDTensor | None, *inputs: LoDTensor | None) -> Result:
-        (scores,), projection_back = self.projection.forward(context, *inputs)
-        assert labels
-        loss, loss_back = self.loss.forward(context, scores, labels)
-
-        def backward(needs: tuple[bool, ...], d_loss: Array) -> list[Gradient | None]:
-            assert projection_back and loss_back
-            return [None, *projection_back(needs[1:], *loss_back((True, False), d_loss))]
-
-        return loss, backward
+        return [tensor(loss, levels)], backward

@@ -29,6 +29,7 @@ REDUCING = "column_sums", "cross_entropy", "log_sum_exp", "pack_panels", "row_su
 # Any value is right for these. A label that is no class has no loss.
 KEYS_AND_LABELS = {("dropout", 1), ("drop_ids", 0), ("drop_ids", 1), ("row_keys", 0)}
 KEYS_AND_LABELS |= {("cross_entropy", 1), ("cross_entropy_backward", 1)}
+KEYS_AND_LABELS |= {("wide_cross_entropy", 3), ("wide_cross_entropy_backward", 3)}
 OUTPUT_IDS = {
     ("crf_decode", 3),
     ("drop_ids", 4),
@@ -77,6 +78,7 @@ def valid_calls(backend):
     prediction = LstmPrediction(
         True, ones(WIDTH, 4 * WIDTH), ids, weight(4, True), pooled(), pooled(), rows()
     )
+    wide = rows(), ones(WIDTH, 3), ones(3), ids, 0.1, rows(3), ones(ROWS)
     store = np.zeros(WIDTH + 1, np.int64), ones(WIDTH, WIDTH)
     return {
         "attend": attention,
@@ -106,6 +108,8 @@ def valid_calls(backend):
         "log_sum_exp": (rows(), ones(ROWS)),
         "lstm_backward": (level, lstm(False), *ACTIVATIONS),
         "lstm_predict": (level, [prediction], *ACTIVATIONS, 1.0),
+        "wide_cross_entropy": (*wide, rows(1)),
+        "wide_cross_entropy_backward": (*wide, False, rows(1), rows(), ones(WIDTH, 3), ones(3)),
         "lstm_forward": (level, lstm(True), *ACTIVATIONS, 1.0),
         "matmul": (rows(), ones(WIDTH, 3), ones(3), rows(3)),
         "matmul_lanes": ([[(rows(), ones(WIDTH, 3), ones(3), rows(3))] for _ in range(2)],),

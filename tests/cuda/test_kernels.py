@@ -97,6 +97,7 @@ def test_every_twin_is_replaced(backend):
     ]
     # These are made of the GPU's other kernels and array operations. cuBLAS needs no packing.
     composed = "attend attend_backward drop_ids lstm_step lstm_step_backward matmul_lanes row_keys row_sums"
+    composed += " wide_cross_entropy wide_cross_entropy_backward"
     for_compiled_plans = "elementwise lstm_predict project_tokens"
     assert twins == sorted([*composed.split(), *for_compiled_plans.split(), "pack"])
 

@@ -8,12 +8,11 @@ import pytest
 import lodtrain as lt
 from lodtrain.advice.check import check
 from lodtrain.backends import select
+from lodtrain.backends.reference import wide_softmax
 from lodtrain.lod import Level
 from lodtrain.model import Scorer
 from lodtrain.model.metrics import label_sets
 from lodtrain.model.search.ctc import prefix_search
-from lodtrain.ops import fusions
-from lodtrain.ops.loss import BlockedCrossEntropy
 from tests.model.building import untrained
 from tests.tasks import assert_close, train, trained, write_jsonl
 
@@ -117,7 +116,7 @@ def language_model(folder, tied):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(fusions, "BlockedCrossEntropy", lambda *parts: BlockedCrossEntropy(*parts, 2**14))
+    monkeypatch.setattr(wide_softmax, "SCORES_AT_ONCE", 2**14)  # the native kernels' are smaller still
 
 
 @pytest.mark.parametrize("tied", [False, True])

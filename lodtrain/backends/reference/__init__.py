@@ -14,9 +14,12 @@ from lodtrain.backends.reference.ctc import CtcKernels
 from lodtrain.backends.reference.gru import GruKernels
 from lodtrain.backends.reference.lstm import LstmKernels
 from lodtrain.backends.reference.update import UpdateKernels
+from lodtrain.backends.reference.wide_softmax import WideSoftmaxKernels
 
 
-class Twins(AttentionKernels, CrfKernels, CtcKernels, GruKernels, LstmKernels, UpdateKernels):
+class Twins(
+    AttentionKernels, CrfKernels, CtcKernels, GruKernels, LstmKernels, UpdateKernels, WideSoftmaxKernels
+):
     """Every kernel."""
 
 

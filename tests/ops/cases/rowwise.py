@@ -10,7 +10,7 @@ from lodtrain.layers.basic import joined
 from lodtrain.layers.declare import apply
 from lodtrain.ops.elementwise import FullLike
 from lodtrain.ops.linear import Linear, TiedLinear
-from lodtrain.ops.loss import BlockedCrossEntropy, SoftmaxCrossEntropy
+from lodtrain.ops.loss import SoftmaxCrossEntropy, WideCrossEntropy
 from lodtrain.ops.shape import Identity
 from tests.ops.case import Floats, Ids, case
 from tests.ops.oracles import ACTIVATIONS, log_softmax
@@ -153,23 +153,22 @@ for share in (0.0, 0.1):
         Ids(23, 1, low=-3),
     )
 
-for name, scores_at_once in (("whole", 10**6), ("a row at a time", 21), ("three rows at a time", 63)):
+for name, most_kept in (("kept", 10**6), ("computed again", 0)):
     case(
-        f"blocked cross-entropy, {name}",
-        lambda x, labels, weight, bias, size=scores_at_once: apply(
-            BlockedCrossEntropy(Linear(), SoftmaxCrossEntropy(0.1), 21, size), labels, weight, bias, None, x
+        f"wide cross-entropy, {name}",
+        lambda x, y, labels, weight, bias, most=most_kept: apply(
+            WideCrossEntropy(0.1, most_kept=most), labels, weight, bias, x, y
         ),
-        lambda x, labels, weight, bias: _cross_entropy(x @ weight + bias, labels, 0.1),
-        Floats(5),
+        lambda x, y, labels, weight, bias: _cross_entropy(np.c_[x, y] @ weight + bias, labels, 0.1),
+        Floats(3),
+        Floats(2),
         Ids(23, 1),
         Floats(5, 21, depth=0, axis=None),
         Floats(21, depth=0, axis=None),
     )
 case(
-    "blocked cross-entropy, tied",
-    lambda x, labels, table: apply(
-        BlockedCrossEntropy(TiedLinear(), SoftmaxCrossEntropy(), 21, 21), labels, table, None, x
-    ),
+    "wide cross-entropy, tied",
+    lambda x, labels, table: apply(WideCrossEntropy(is_tied=True), labels, table, None, x),
     lambda x, labels, table: _cross_entropy(x @ table.T, labels, 0),
     Floats(5),
     Ids(21, 1),

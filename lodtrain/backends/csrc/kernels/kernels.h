@@ -44,6 +44,7 @@
 #include "softmax.c"
 #include "tokens.c"
 #include "update.c"
+#include "wide_softmax.c"
 
 #include "stages.c"
 #include "program.c"

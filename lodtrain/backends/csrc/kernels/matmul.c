@@ -128,14 +128,17 @@ static void multiply_blocks(Product *p, float *workspace) {
     }
 }
 
+/* Read a matrix, packed or not, and return its number of columns. */
+static Index right_side(Product *p, Argument right, Index columns) {
+    if (right->kind == TUPLE) return (p->packed = packed(right, p->left.columns, columns)).columns;
+    p->packed.format = is_quantized(context->format) ? FLOATS : context->format;
+    return (p->right = matrix(right, p->left.columns, columns, TRANSPOSABLE)).columns;
+}
+
 static Product product_of(Argument left, Argument right, Argument addend, Argument out) {
     Product p = {.left = matrix(left, ANY, ANY, TRANSPOSABLE | ROWS)};
     p.out = matrix(out, p.left.rows, ANY, WRITE | ROWS);
-    if (right->kind == TUPLE) p.packed = packed(right, p.left.columns, p.out.columns);
-    else {
-        p.right = matrix(right, p.left.columns, p.out.columns, TRANSPOSABLE);
-        p.packed.format = is_quantized(context->format) ? FLOATS : context->format;
-    }
+    right_side(&p, right, p.out.columns);
     require(!p.left.transposed || !is_quantized(p.packed.format),
             "a transposed matrix has no rows to quantize");
     p.addend = rank_of(addend) == 1 ? vector(addend, p.out.columns, READ)

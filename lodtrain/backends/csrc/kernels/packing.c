@@ -26,7 +26,8 @@ INLINE Index packed_size(Packed p) { return panel_size(p) * ceil_div(p.columns, 
 static Packed packed(Argument value, Index rows, Index columns) {
     Argument shape = item(value, 0);
     Packed p = packed_form(integer(item(shape, 0), 0, INT32_MAX), integer(item(shape, 1), 0, INT32_MAX));
-    require(p.rows == rows && p.columns == columns, "a kernel got a packed matrix of the wrong shape");
+    require(p.rows == rows && (columns == ANY || p.columns == columns),
+            "a kernel got a packed matrix of the wrong shape");
     Matrix floats = vector(item(value, 1), ANY, READ);
     require(floats.columns >= packed_size(p), "a packed matrix is too short");
     p.panels = floats.data;

@@ -32,17 +32,22 @@ static void cross_entropy_rows(const void *job, Index begin, Index end) {
     }
 }
 
+/* scale * (softmax - even): all of a row's gradient but its label's part. */
+INLINE void fill_softmax_gradient(const float *logits, Index count, float log_sum, float scale, float even,
+                                  float *out) {
+    EACH_VECTOR (at, left, count)
+        store(out + at, left, exponential(load(logits + at, left) - log_sum) * scale - even * scale);
+}
+
 static void cross_entropy_rows_backward(const void *job, Index begin, Index end) {
     const Softmax it = *(const Softmax *)job;
     Index classes = it.logits.columns;
     for (Index row = begin; row < end; row++) {
         int64_t label = *id_of(it.labels, row);
         bool is_known = 0 <= label && label < classes;
-        const float *logits = row_of(it.logits, row);
-        float *out = row_of(it.out, row), log_sum = *row_of(it.log_sums, row);
-        float scale = *row_of(it.gradient, row) * is_known, even = it.smoothing / classes * scale;
-        EACH_VECTOR (at, left, classes)
-            store(out + at, left, exponential(load(logits + at, left) - log_sum) * scale - even);
+        float *out = row_of(it.out, row), scale = *row_of(it.gradient, row) * is_known;
+        fill_softmax_gradient(row_of(it.logits, row), classes, *row_of(it.log_sums, row), scale,
+                              it.smoothing / classes, out);
         if (is_known) out[label] -= (1 - it.smoothing) * scale;
     }
 }

@@ -3,15 +3,15 @@
  *
  * This file cuts a product into blocks that suit the caches, and shares them out among the threads. */
 enum {
-    DEPTH_BLOCK = LANES == 16 ? 128 : 256, /* words; so much of a panel stays in the L1 cache */
+    DEPTH_BLOCK = 256,                  /* words that a tile runs down before its sums go to memory */
+    L1_DEPTH = LANES == 16 ? 128 : 256, /* so much of a panel stays in the L1 cache */
+    FEW_ROWS = 96,                      /* for these that matters more than the sums' traffic */
     ROW_BLOCK = LANES == 16 ? 480 : 240,
     WORKSPACE = ROW_BLOCK * (DEPTH_BLOCK + LANES), /* words; so much of the left side stays in the L2 cache */
     PANEL_BLOCK = 256 / PANEL,                     /* and with it so much of the result */
     CACHED_WEIGHTS = 3 << 16, /* words; more do not stay in a core's cache between uses */
     FLOPS_PER_THREAD = 1 << 19,
-    AMX_DEPTH =
-        DEPTH_BLOCK, /* words. AMX adds so many up before they join `out`, so the cuts must not vary */
-    FEWEST_AMX_ROWS = 4,
+    FEWEST_AMX_ROWS = 5,
     MAX_PRODUCTS = 32,
 };
 
@@ -23,12 +23,12 @@ typedef struct {
     _Alignas(64) atomic_long claimed, done; /* blocks */
 } Product;
 
-static Ahead panel_ahead(const Product *p, Index word, Index panel) {
+static Ahead panel_ahead(const Product *p, Index word, Index words, Index panel) {
     const Matrix right = p->right;
     Index group = group_of(p->packed.format), start = panel * PANEL, lines = ceil_div(PANEL, LINE);
     if (start < 0 || start >= p->out.columns) return (Ahead){0};
     if (right.transposed) {
-        lines = group * DEPTH_BLOCK / LINE;
+        lines = ceil_div(group * words, LINE);
         return (Ahead){right.data + start * right.stride + word * group, right.stride, lines, lines};
     }
     if (right.data)
@@ -36,6 +36,14 @@ static Ahead panel_ahead(const Product *p, Index word, Index panel) {
                        lines, right.stride};
     if (packed_size(p->packed) <= CACHED_WEIGHTS) return (Ahead){0};
     return (Ahead){p->packed.panels + panel * panel_size(p->packed) + word * PANEL, PANEL, lines, lines};
+}
+
+/* The words that are summed in one go. */
+static Index depth_step(Format format, Index rows, Index words) {
+    if (is_quantized(format) || !words) return MAX(words, 1); /* integer sums cannot be left in `out` */
+    if (format == AMX_BFLOATS)
+        return DEPTH_BLOCK; /* each step's sum starts from 0, so the cuts must not vary */
+    return ceil_div(words, ceil_div(words, rows <= FEW_ROWS ? L1_DEPTH : DEPTH_BLOCK));
 }
 
 /* Rows begin to end, and panels first to last, over the words of depth from `top` to `bottom`. */
@@ -51,12 +59,9 @@ static void multiply_slab(const Product *p, Index begin, Index end, Index first,
         else copy_block(format, true, left, workspace, stride);
         left = (Matrix){workspace, rows, words, stride};
     }
-    /* Quantized sums are integers until the end, and so cannot be left in `out`. */
-    Index step =
-        is_quantized(format) || !words ? MAX(words, 1) : ceil_div(words, ceil_div(words, DEPTH_BLOCK));
-    if (format == AMX_BFLOATS) step = AMX_DEPTH;
+    Index step = depth_step(format, rows, words);
     /* Integer sums are the same by any instruction, and a few rows are quicker in vectors. */
-    bool by_amx = format == AMX_BFLOATS || (format == AMX_BYTES && rows > FEWEST_AMX_ROWS);
+    bool by_amx = format == AMX_BFLOATS || (format == AMX_BYTES && rows >= FEWEST_AMX_ROWS);
     if (by_amx) open_amx();
     Index turn = p->backwards ? -1 : 1, opening = p->backwards ? last - 1 : first;
     for (Index panel = opening; first <= panel && panel < last; panel += turn) {
@@ -77,10 +82,10 @@ static void multiply_slab(const Product *p, Index begin, Index end, Index first,
                 multiply_panel_by_amx(format, part, right, addend, out);
                 continue;
             }
-            Ahead ahead = k + span < bottom        ? panel_ahead(p, k + span, panel)
-                          : !is_last               ? panel_ahead(p, top, panel + turn)
-                          : bottom * group < depth ? panel_ahead(p, bottom, opening)
-                                                   : panel_ahead(p, 0, panel + turn);
+            Ahead ahead = k + span < bottom        ? panel_ahead(p, k + span, step, panel)
+                          : !is_last               ? panel_ahead(p, top, step, panel + turn)
+                          : bottom * group < depth ? panel_ahead(p, bottom, step, opening)
+                                                   : panel_ahead(p, 0, step, panel + turn);
             multiply_panel(format, part, right, addend, out, ahead);
         }
     }
@@ -92,7 +97,7 @@ static void multiply_block(const Product *p, Index begin, Index end, Index first
                            float *workspace) {
     if (begin == end || first == last) return;
     const Format format = p->packed.format;
-    Index words = words_for(format, p->left.columns), unit = format == AMX_BFLOATS ? AMX_DEPTH : LANES;
+    Index words = words_for(format, p->left.columns), unit = format == AMX_BFLOATS ? DEPTH_BLOCK : LANES;
     Index height = is_amx(format) ? AMX_SIDE : 1; /* rows are read so many at a time */
     Index room = WORKSPACE / (ceil_div(end - begin, height) * height) - LANES;
     Index deepest = MAX(DEPTH_BLOCK, room - room % unit);

@@ -17,6 +17,7 @@ typedef struct {
 
 typedef struct {
     float *left[TILE_ROWS], *addend[TILE_ROWS], *out[TILE_ROWS]; /* addend[0] is NULL if there is none */
+    const float *next[TILE_ROWS];                                /* the next tile's rows of `out` */
     const float *panel, *ahead;
     Index words, width, ahead_stride;
 } Tile;
@@ -31,12 +32,19 @@ INLINE void multiply_tile(Format format, int rows, int vectors, const Tile *tile
             if (is_quantized(format)) sums[i][j] = load(panel + (words + 1) * PANEL + j * LANES, LANES);
             else if (adds) sums[i][j] = load(tile->addend[i] + j * LANES, j < vectors - 1 ? LANES : last);
             else sums[i][j] = splat(0);
-    for (Index k = 0; k < words; k++, panel += PANEL, ahead += tile->ahead_stride) {
-        __builtin_prefetch(ahead, 0, 2);
-        Vec right[TILE_VECTORS];
-        UNROLLED (j, vectors) right[j] = load(panel + j * LANES, LANES);
-        UNROLLED (i, rows)
-            UNROLLED (j, vectors) sums[i][j] = add_dots(format, sums[i][j], tile->left[i] + k, right[j]);
+/* The next tile's rows are fetched one at a time, since all at once they would stall this one. */
+#pragma GCC unroll 1
+    for (Index k = 0, part = 0; part < TILE_ROWS; part++) {
+        UNROLLED (line, ceil_div(vectors * LANES, LINE))
+            __builtin_prefetch(tile->next[part] + line * LINE, 1);
+        for (Index end = part < TILE_ROWS - 1 ? k + words / 8 : words; k < end; k++) {
+            __builtin_prefetch(ahead, 0, 2);
+            Vec right[TILE_VECTORS];
+            UNROLLED (j, vectors) right[j] = load(panel + j * LANES, LANES);
+            UNROLLED (i, rows)
+                UNROLLED (j, vectors) sums[i][j] = add_dots(format, sums[i][j], tile->left[i] + k, right[j]);
+            panel += PANEL, ahead += tile->ahead_stride;
+        }
     }
     UNROLLED (i, rows) {
         float *out = tile->out[i], scale = is_quantized(format) ? tile->left[i][words] : 1;
@@ -89,8 +97,7 @@ static void multiply_panel(Format format, Matrix left, const float *panel, Matri
             tile.left[i] = row_of(left, begin), tile.out[i] = row_of(out, begin);
             if (addend.data) tile.addend[i] = row_of(addend, begin);
         }
-        for (Index i = begin; i < MIN(begin + TILE_ROWS, end); i++)
-            for (Index at = 0; at < out.columns; at += LINE) __builtin_prefetch(row_of(out, i) + at, 1);
+        for (int i = 0; i < TILE_ROWS; i++) tile.next[i] = row_of(out, MIN(begin + i, end - 1));
         if (ahead.lines-- > 0) {
             if (line == ahead.run) ahead.data += ahead.jump, line = 0;
             tile.ahead = ahead.data + line++ * LINE, tile.ahead_stride = ahead.stride;

@@ -24,7 +24,7 @@ USUAL = (
     "scaling",
     "ranks",
 )
-GROUPS = (*USUAL, "corpus")
+GROUPS = (*USUAL, "accuracy", "corpus")
 
 
 @click.command()
@@ -39,7 +39,7 @@ GROUPS = (*USUAL, "corpus")
 )
 @click.option("--output", default="build/benchmarks.json", type=Path, show_default=True)
 def main(groups, output, **options):
-    """Measure the groups, by default all but corpus, and print Markdown tables of the rounds' medians."""
+    """Measure the groups, by default all but the last two, and print Markdown tables of the medians."""
     measured = []
     with Bench(**options) as bench:
         results = {"machine": describe_machine(bench), "quick": bench.quick, "groups": {}}

@@ -70,11 +70,12 @@ class Bench:
         except Unavailable as reason:
             yield Row(title, skipped=str(reason))
 
-    def trained(self, job):
-        """A job's checkpoint after a few steps."""
+    def trained(self, job, steps=50):
+        """A job's checkpoint after a few steps, or with `steps=None` at its end."""
+        job = (*job, f"train.max_steps={steps}") if steps else job
         if job not in self._models:
             folder = Path(self._folder.name, str(len(self._models)))
-            run_process(*LODTRAIN, "train", *job, "train.max_steps=50", "--output", folder)
+            run_process(*LODTRAIN, "train", *job, "--output", folder)
             self._models[job] = folder / "best.safetensors"
         return self._models[job]
 

@@ -18,7 +18,6 @@ def _speed(bench, title, name):
         raise Unavailable("needs a processor with avx512_bf16; elsewhere both sides emulate it")
     job = workloads.job(bench, *jobs.JOBS[name])
     ours = (*job, "train.precision=bfloat16")
-    bench.call(Side("ours.require_options", job=ours))
     sides = {
         OURS: Side("ours.job", job=ours),
         "PyTorch, autocast": Side("pytorch.job", job=job, autocast=True),

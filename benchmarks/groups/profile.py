@@ -25,7 +25,6 @@ def _layer(bench, title, hidden, batch):
 
 
 def _training(bench, title, *job):
-    bench.call(Side("ours.require_options", job=workloads.job(bench, *job)))
     yield _row(bench, title, "job", job=workloads.job(bench, *job))
 
 

@@ -1,6 +1,5 @@
 """lodtrain's side of every race."""
 
-import inspect
 import math
 import re
 from functools import partial
@@ -12,7 +11,6 @@ import yaml
 
 import lodtrain as lt
 from benchmarks import workloads
-from benchmarks.harness import Unavailable
 from benchmarks.sides import release
 from benchmarks.workloads import floats
 from lodtrain import backends, layers
@@ -42,13 +40,6 @@ def describe(device="cpu"):
 
 def job(job, device="cpu"):
     return release.job((*job, f"device={device}"))
-
-
-def require_options(job):
-    try:
-        load_config(job[0], job[1:])
-    except lt.UserError as error:
-        raise Unavailable(str(error).partition(". ")[0]) from None
 
 
 def flops_a_token(job):
@@ -93,12 +84,11 @@ def in_turn(job, model, copies, threads):
 
 
 def _load(model, precision, threads=None):
-    threads = threads or _select("cpu").threads
-    if precision == "float32":
-        return lt.load(model, "cpu", threads)
-    if "precision" not in inspect.signature(lt.load).parameters:
-        raise Unavailable("lodtrain.load takes no precision")
-    return lt.load(model, "cpu", threads, precision=precision)
+    return lt.load(model, "cpu", threads or _select("cpu").threads, precision)
+
+
+def test_metrics(model, precision):
+    return _load(model, precision).evaluate()["metrics"]
 
 
 def _calls(job, alone, count=None):

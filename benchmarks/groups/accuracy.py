@@ -6,7 +6,7 @@ from benchmarks import workloads
 from benchmarks.harness import Side
 from benchmarks.table import Figure, Row
 
-METRICS = {"sst2": "out.accuracy", "chunk": "out.span_f1"}
+METRICS = {"sst2": "accuracy", "chunk": "span_f1"}
 SEEDS = (1, 2, 3)
 MOST_LOST = 0.3  # points
 

@@ -88,7 +88,7 @@ def _load(model, precision, threads=None):
 
 
 def test_metrics(model, precision):
-    return _load(model, precision).evaluate()["metrics"]
+    return _load(model, precision).evaluate()["metrics"]["out"]
 
 
 def _calls(job, alone, count=None):

@@ -158,6 +158,10 @@ class Program:
 
     current_block = global_block
 
+    def block(self, index: int) -> Block:
+        """There is one block: an RNN's step is a single op of it."""
+        return [self._block][index]
+
     def list_vars(self) -> Iterator[Variable]:
         return iter(list(self._block.vars.values()))
 

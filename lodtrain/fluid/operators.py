@@ -49,7 +49,8 @@ def append(
     with lowering(block) as draft:
         values = [draft.add_variable(f"input {place}", x.spec) for place, x in enumerate(inputs)]
         for value, x in zip(values, inputs, strict=True):
-            value.is_constant = x.is_constant
+            # What is declared without LoD may be fed with one.
+            value.is_constant, value.lod_level = x.is_constant, 0 if x.is_constant else x.lod_level or None
         result = function(*values)
     outputs = []
     for place, value in enumerate(listed(result)):

@@ -145,6 +145,8 @@ def abs(x: Variable) -> Variable:
 @layer()
 def softmax(input: Variable) -> Variable:
     """exp(x) / sum(exp(x)) over each row's columns, without overflow."""
+    if input.width < 1:
+        raise ValueError(f"softmax: the last axis needs a known size, got the shape {input.shape}")
     return apply(Softmax(), input)
 
 

@@ -144,7 +144,8 @@ class Repeat(Op):
 
     def obstacle(self, x: Variable, like: Variable) -> str:
         reason = rank_obstacle(x.shape) or checks.ids_obstacle(x)
-        return reason or ("" if self.rowwise else "it moves the batch")
+        is_fixed = x.is_constant or 0 not in self.axes  # in a compiled step, x would have a row for each row
+        return reason or ("" if self.rowwise and is_fixed else "it repeats a part of the batch")
 
     def _shape(self, x: Variable | LoDTensor, like: Variable | LoDTensor) -> tuple[int, ...]:
         sizes = {axis: like.shape[other] for axis, other in zip(self.axes, self.like_axes, strict=True)}

@@ -64,12 +64,12 @@ class Softmax(Op):
     """Over the last axis."""
 
     reach = "row"
-    lowers = True
+
+    def obstacle(self, x: Variable) -> str:
+        return "its width is open" if x.width < 1 else ""
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.floats("softmax", x)
-        if x.width < 1:
-            raise ValueError(f"softmax: the last axis needs a known size, got the shape {x.shape}")
         return [x.spec]
 
     def forward(self, context: Context, x: LoDTensor) -> Result:

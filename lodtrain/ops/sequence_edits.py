@@ -8,7 +8,7 @@ from lodtrain.backends import cut
 from lodtrain.graph import Context, Gradient, Op, Result, Spec, Variable, dense
 from lodtrain.lod import Array, Indices, Level, LoDTensor, tensor
 from lodtrain.ops import checks
-from lodtrain.ops.expand import select_rows, selection_obstacle
+from lodtrain.ops.expand import SequenceExpand, select_rows, selection_obstacle
 
 
 def _only_level(op: str, x: LoDTensor) -> Level:
@@ -60,6 +60,16 @@ def _interleaved(*levels: Level) -> tuple[Level, Indices]:
         _check_count("sequence_concat", level.count, levels[0])
     owners = np.concatenate([level.owners for level in levels])
     return Level(np.sum([level.offsets for level in levels], axis=0)), np.argsort(owners, kind="stable")
+
+
+class ExpandIds(SequenceExpand):
+    """sequence_expand, for rows that are no floats."""
+
+    lowers = False
+
+    def infer(self, x: Variable, y: Variable) -> list[Spec]:
+        checks.sequences("sequence_expand", y)
+        return [x.spec._replace(shape=(-1, *x.shape[1:]))]
 
 
 class SequenceSlice(Op):

@@ -55,7 +55,7 @@ class Job:
 
     def start(self):
         self.executor.run(self.fluid.default_startup_program())
-        for parameter in sorted(self.main.all_parameters(), key=lambda parameter: parameter.name):
+        for parameter in sorted(self.main.block(0).all_parameters(), key=lambda parameter: parameter.name):
             held = self.tensor(parameter.name)
             held.set(self.random.uniform(-0.9, 0.9, held.shape()).astype(np.array(held).dtype), self.place)
 

@@ -310,6 +310,14 @@ def sequence_ops(fluid, layers, job):
     )
 
 
+@program
+def sequence_ops_on_ids(fluid, layers, job):
+    x, keys, ids = job.floats(-1, 2, lod_level=1), job.ids(3, -1, 1), job.ids(3, -1, 1, lod_level=1)
+    expanded = [layers.sequence_expand(keys, x), layers.sequence_expand_as(keys, x)]
+    others = [layers.sequence_reverse(ids), layers.sequence_concat([ids, ids]), layers.reduce_sum(ids)]
+    return job.train(x, shown=[*expanded, *others])
+
+
 @variants({"padded": False}, {"padded": True})
 def crf(fluid, layers, job, padded):
     scores = job.floats(-1, 5, 3) if padded else job.floats(-1, 3, lod_level=1)

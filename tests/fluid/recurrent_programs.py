@@ -216,3 +216,36 @@ def split_and_merge_sequences(fluid, layers, job):
     split = layers.control_flow.split_lod_tensor(x, mask)
     merged = layers.control_flow.merge_lod_tensor(layers.tanh(split[0]), split[1] * 3, x, mask)
     return job.train(merged, shown=split)
+
+
+@program
+def static_rnn_over_one_example(fluid, layers, job):
+    x, start, gain, rnn = job.floats(3, 1, 2), job.floats(1, 2), job.floats(1, 2), layers.StaticRNN()
+    with rnn.step():
+        state = rnn.memory(init=start)
+        new = (state + rnn.step_input(x)) * gain
+        rnn.update_memory(state, new)
+        rnn.output(new)
+    return job.train(rnn())
+
+
+@program
+def attention_over_a_padded_batch_of_any_length(fluid, layers, job):
+    x = job.input(
+        [-1, -1, 2], "float32", 0, lambda lengths: (job.random.normal(size=(BATCH, max(lengths), 2)), [])
+    )
+    lengths = job.lengths()
+    states, _, _ = fluid.contrib.layers.basic_lstm(
+        x, None, None, 2, sequence_length=lengths, bidirectional=True
+    )
+    scores = layers.squeeze(layers.fc(states, 1, num_flatten_dims=2), [2])
+    weights = layers.softmax(scores) * layers.sequence_mask(lengths, dtype="float32")
+    return job.train(layers.reduce_sum(layers.elementwise_mul(states, weights, axis=0), 1))
+
+
+@program
+def sequences_that_are_not_declared(fluid, layers, job):
+    x = job.input(
+        [-1, 6], "float32", 0, lambda lengths: (job.random.normal(size=(sum(lengths), 6)), [lengths])
+    )
+    return job.train(layers.sequence_reverse(layers.dynamic_gru(layers.fc(x, 6), 2)))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import lodtrain as lt
-from lodtrain import checkpoint
+from lodtrain import checkpoint, fluid
 
 SAVED = Path(__file__).parent / "paddle-checkpoints"
 DATA = "data: {train: absent.jsonl, fields: {text: {type: tokens}, label: {type: label}}}\n"
@@ -117,3 +117,39 @@ def test_a_layer_without_a_counterpart_is_not_to_be_renamed(imported):
     shutil.copy("saved/fc_0.b_0", "saved/batch_norm_0.b_0")
     printed = imported(LSTM, source="saved", status=2)
     assert "batch_norm, which no layer of a config computes" in printed and "--rename" not in printed
+
+
+def _projected(layers, gates):
+    return layers.dynamic_lstmp(gates, 12, 2, is_reverse=True, cell_clip=0.1)[0]
+
+
+def _gru_units(layers, gates):
+    rnn = layers.DynamicRNN()
+    with rnn.block():
+        row, state = rnn.step_input(gates), rnn.memory(shape=[4])
+        new, _, _ = layers.gru_unit(row, state, 12, origin_mode=True)
+        rnn.update_memory(state, new)
+        rnn.output(new)
+    return rnn()
+
+
+@pytest.mark.parametrize(
+    ("cell", "layer", "options"),
+    [
+        (_projected, "{type: dynamic_lstmp, size: 12, proj_size: 2, is_reverse: true, cell_clip: 0.1}", []),
+        (_gru_units, "{type: dynamic_gru, size: 4, origin_mode: true}", ["--rename", "gru_unit_*=gru_*"]),
+    ],
+)
+def test_other_cells_as_a_script_saves_them(cell, layer, options, imported):
+    layers, executor, programs = fluid.layers, fluid.Executor(), (fluid.Program(), fluid.Program())
+    with fluid.scope_guard(fluid.Scope()), fluid.program_guard(*programs), fluid.unique_name.guard():
+        states = cell(layers, layers.fc(fluid.embedding(fluid.data("ids", [-1], "int64", 1), [20, 6]), 12))
+        layers.fc(layers.sequence_pool(states, "max"), 2)
+        executor.run(programs[1])
+        fluid.io.save_params(executor, "saved")
+        (wanted,) = executor.run(
+            feed={"ids": fluid.create_lod_tensor(np.arange(5), [[5]], None)}, fetch_list=[states]
+        )
+    imported(LSTM, "model.gates.size=12", f"model.lstm={layer}", *options, source="saved")
+    (found,) = lt.load("m.safetensors").predict([" ".join(WORDS[:5])], layer="lstm")
+    np.testing.assert_allclose(found["lstm"], wanted, atol=1e-6)

@@ -15,7 +15,7 @@ from lodtrain.layers.arithmetic import clipped, combined
 from lodtrain.layers.declare import apply
 from lodtrain.ops import checks
 from lodtrain.ops.axes import Repeat, Reshape, Transpose
-from lodtrain.ops.elementwise import Arithmetic, Reduce
+from lodtrain.ops.elementwise import Arithmetic, Reduce, Softmax
 from lodtrain.ops.values import Discrete
 
 Layer = Callable[..., Any]
@@ -68,7 +68,7 @@ def swapped_with_last(x: Value, axis: int) -> Value:
 @operator
 def softmax(input: Value, use_cudnn: bool = False, name: str | None = None, axis: int = -1) -> Value:
     axis = checks.axis("softmax", input, axis)
-    return swapped_with_last(layers.softmax(swapped_with_last(input, axis)), axis)
+    return swapped_with_last(apply(Softmax(), swapped_with_last(input, axis)), axis)
 
 
 ACTIVATIONS = {
@@ -210,11 +210,12 @@ def mean(x: Value, name: str | None = None) -> Value:
 def _reduction(kind: str, average: bool) -> Layer:
     def function(
         input: Value, dim: int | Sequence[int] | None = None, keep_dim: bool = False, name: str | None = None
-    ) -> Value:
+    ) -> Any:
         axes = range(len(input.shape)) if dim in (None, []) else listed(dim)
-        return apply(
-            Reduce(tuple({checks.axis(kind, input, axis) for axis in axes}), keep_dim, average), input
-        )
+        op = Reduce(tuple({checks.axis(kind, input, axis) for axis in axes}), keep_dim, average)
+        if input.dtype.startswith("int") and not average:
+            return tensor.cast(apply(op, tensor.cast(input, "float32")), input.dtype)
+        return apply(op, input)
 
     return _named(kind, function)
 

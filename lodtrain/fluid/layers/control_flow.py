@@ -187,10 +187,8 @@ class DynamicRNN(_Rnn):
                 varying.update(one.outputs)
         read = [name for name in needed(looped, self._ends())[1] if name not in varying]
         inner = {name: apply(DropLevels(1), x) for name, x in nested.items()}
-        values, like = (
-            replay(needed(before, read)[0], {**outer, **inner}),
-            apply(RowPerSequence(), next(iter(nested.values()))),
-        )
+        values = replay(needed(before, read)[0], {**outer, **inner})
+        like = apply(RowPerSequence(), next(iter(nested.values())))
         sequences = {name: x for name, x in inputs.items() if name not in nested}
         for name in read:
             if not nested.keys().isdisjoint(needed(before, [name])[1]):

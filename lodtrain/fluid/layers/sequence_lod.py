@@ -47,11 +47,15 @@ def sequence_reverse(x: Value, name: str | None = None) -> Value:
 
 @operator
 def sequence_expand(x: Value, y: Value, ref_level: int = -1, name: str | None = None) -> Value:
+    if not x.dtype.startswith("float"):
+        return apply(edits.ExpandIds(ref_level), x, y)
     return on_rows(lambda rows: layers.sequence_expand(rows, y, ref_level), x)
 
 
 @operator
 def sequence_expand_as(x: Value, y: Value, name: str | None = None) -> Value:
+    if not x.dtype.startswith("float"):
+        return apply(edits.ResetLoD(), sequence_expand(without_lod(x), y), y)
     return on_rows(lambda rows: apply(Broadcast(0), rows, y), x)
 
 

@@ -100,6 +100,13 @@ case(
     Floats(19),
     Floats(19, lengths=lambda lengths: lengths % 3),
 )
+case(
+    "expand ids",
+    lambda ids, x: apply(edits.ResetLoD(), apply(edits.ExpandIds(), ids, x), x),
+    lambda ids, x: np.tile(ids, (len(x), 1)),
+    Ids(5, 2, depth=0),
+    Floats(1),
+)
 case("slice sequences", _second_half, lambda x, _: x[len(x) // 2 :], Floats(19), Lengths(99))
 case("reshape sequences", _on(edits.SequenceReshape(2)), lambda x: x.reshape(-1, 2), Floats(6))
 case(

@@ -96,8 +96,9 @@ def test_what_is_not_finite_shows_in_its_row_or_column_alone(opened, wrong):
 def test_a_row_does_not_depend_on_its_batch(opened):
     backend = opened()
     left, right = floats(623, 301) * floats(623, 1) ** 3, backend.pack(floats(301, 77))
-    alone = np.concatenate([backend.product(row[None], right) for row in left])
-    assert np.array_equal(backend.product(left, right), alone)
+    for bias in None, floats(77):
+        alone = np.concatenate([backend.product(row[None], right, bias) for row in left])
+        assert np.array_equal(backend.product(left, right, bias), alone)
 
 
 @pytest.mark.parametrize(("build", "size"), [(lstm, 21), (gru, 21), (own_cell, 21), (lstm, 451)])

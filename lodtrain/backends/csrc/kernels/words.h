@@ -83,9 +83,20 @@ INLINE Index words_for(Format format, Index depth) {
     return is_amx(format) ? ceil_div(words, 16) * 16 : words;
 }
 
-/* Sums of integers as floats, by their columns' scales and their row's. */
+/* Sums of integers as floats, by their columns' scales and their row's. The last step is fused by hand: the
+ * compiler fuses it in some sizes of tile only, and then a row's bits would depend on its batch. */
 INLINE Vec dequantized(Vec sums, const float *scales, float scale, Vec addend) {
-    return __builtin_convertvector((Mask)sums, Vec) * load(scales, LANES) * scale + addend;
+    Vec x = __builtin_convertvector((Mask)sums, Vec) * load(scales, LANES);
+#if LANES == 16
+    return _mm512_fmadd_ps(x, splat(scale), addend);
+#elif LANES == 8
+    return _mm256_fmadd_ps(x, splat(scale), addend);
+#elif defined(__x86_64__)
+    return x * scale + addend; /* this build has no such instruction */
+#else
+    UNROLLED (i, LANES) x[i] = fmaf(x[i], scale, addend[i]);
+    return x;
+#endif
 }
 
 INLINE Bits dot_shorts(Mask a, Mask b) {

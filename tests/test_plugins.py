@@ -133,6 +133,14 @@ def test_an_op_runs_in_a_step_and_learns_as_its_layers_do(call):
     np.testing.assert_allclose([it["out"] for it in own], [it["out"] for it in built_in], atol=1e-5)
 
 
+@pytest.mark.parametrize("form", ["np.float64", "np.asfortranarray"])
+def test_an_op_may_return_any_layout_and_float_type(call, form):
+    code = MANUAL.replace("xp.sin(angle)", f"{form}(xp.sin(angle))")
+    code = code.replace("[d_y * self.frequency * xp.cos(angle)]", f"[{form}(d_y * xp.cos(angle))]")
+    cell = "{type: recurrent, memories: {h: {size: 4, next: new}}, step: {new: tanh(sine(tanh(embed - h)))}}"
+    assert trained(code, cell).predict(examples()) == trained(MANUAL, cell).predict(examples())
+
+
 def test_a_metric_gets_each_prediction_with_its_truth_in_any_batches(call):
     code = IMPORTS + "@metric(higher_is_better=True)\n"
     code += "def right(ps, ts): return sum(p['label'] == t for p, t in zip(ps, ts, strict=True)) / len(ts)"

@@ -9,12 +9,15 @@ from typing import Any
 
 from lodtrain.errors import UserError, Where
 from lodtrain.graph import Context, Op, Result, Spec
-from lodtrain.lod import Array, LoDTensor
+from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.ops import checks
 
 
 def guarded(op: Op, specs: Sequence[Spec]) -> Op:
-    """The same op, but its results are checked against `specs`, and its gradients against its inputs."""
+    """The same op, but its results are checked against `specs`, and its gradients against its inputs.
+
+    Both get the dtype and the layout that kernels take, which NumPy's functions do not always keep.
+    """
     code = inspect.unwrap(type(op).forward).__code__
 
     def error(message: object) -> UserError:
@@ -32,6 +35,11 @@ def guarded(op: Op, specs: Sequence[Spec]) -> Op:
             )
         outputs, backward = result
         shapes = [value and value.shape for value in inputs]
+        dtypes = [value and value.rows.dtype for value in inputs]
+
+        def conformed(array: Any, dtype: object) -> Any:
+            """None and the lazy forms of a gradient stay as they are."""
+            return context.backend.xp.asarray(array, dtype, order="C") if hasattr(array, "dtype") else array
 
         def checked(needs: tuple[bool, ...], *d_outputs: Array | None) -> Any:
             found = backward and backward(needs, *d_outputs)
@@ -40,8 +48,10 @@ def guarded(op: Op, specs: Sequence[Spec]) -> Op:
                 for own, shape in zip(found, shapes, strict=False)
             ):
                 raise error(f"backward must return a list of gradients with the inputs' shapes, {shapes}.")
-            return found
+            return list(map(conformed, found, dtypes))
 
+        pairs = zip(outputs, specs, strict=True)
+        outputs = [tensor(conformed(own.rows, spec.dtype), own.levels) for own, spec in pairs]
         return outputs, backward and checked
 
     twin = copy.copy(op)

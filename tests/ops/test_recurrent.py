@@ -5,7 +5,9 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import layers
+from lodtrain.layers.declare import apply
 from lodtrain.ops.linear import Linear
+from lodtrain.ops.loss import SoftmaxCrossEntropy
 from lodtrain.ops.recurrent.op import Recurrent
 
 LENGTHS = [3, 0, 9, 1, 6]
@@ -119,3 +121,21 @@ def test_split_and_merge_by_example():
     for count in (2, 4):
         with pytest.raises(ValueError, match=f"the mask has {count} entries for 3 sequences"):
             lt.Executor().run(program, feed | {"mask": [[True]] * count}, [merged])
+
+
+def test_a_step_may_hold_a_loss_over_many_classes():
+    def loss(h, label):
+        return apply(SoftmaxCrossEntropy(), layers.fc(h, 1100, "scores_w", False), label)
+
+    def step(x, label, h, c):
+        h, memories = lstm_step(x, h, c)
+        return loss(h, label), memories
+
+    with lt.program_guard(lt.Program()) as program:
+        x, label = layers.data("x", [-1, 7], lod_level=1), layers.data("label", [-1, 1], "int64", 1)
+        inside = layers.recurrent([x, label], step, [5, 5])[0]
+        after = loss(layers.recurrent(x, lstm_step, [5, 5])[0], label)
+    rows = {"x": np.random.default_rng(0).normal(size=(19, 7)), "label": 50 * np.arange(19)[:, None]}
+    feed = {name: lt.LoDTensor.from_lengths(own, [LENGTHS]) for name, own in rows.items()}
+    found, wanted = lt.Executor("cpu").run(program, feed, [inside, after])
+    np.testing.assert_allclose(found.rows, wanted.rows, rtol=1e-6)

@@ -12,6 +12,7 @@ from lodtrain.graph.op import Backward
 from lodtrain.graph.plan import Gradients, Values
 from lodtrain.lod import Array, Level, LoDTensor, tensor
 from lodtrain.ops.attention import Attend
+from lodtrain.ops.loss import WideCrossEntropy
 from lodtrain.ops.recurrent.step import Kind, Step
 
 
@@ -27,6 +28,8 @@ def step_obstacle(step: Step, node: Node) -> str:
         return "it works on whole sequences"
     if any(len(variable.shape) != 2 for variable in rows):
         return "it has a value that is no matrix"
+    if isinstance(node.op, WideCrossEntropy):
+        return "its kernel has blocks of its own. Take the loss after the loop"
     return obstacle(node)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from numbers import Integral
 
 from lodtrain.backends import driver
 from lodtrain.backends.backend import Backend, cut
@@ -51,6 +52,8 @@ def select(
     """
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
         raise UserError(f"unknown device {device!r}. Use auto, cpu, cuda or cuda:N")
+    if threads and not (isinstance(threads, Integral) and threads >= 1):
+        raise UserError(f"threads must be a whole number of at least 1, or None for all. Got {threads!r}")
     if precision not in (*PRECISIONS, "auto"):
         raise UserError(f"unknown precision {precision!r}. {suggest(precision, PRECISIONS)}")
     if precision != "float32":

@@ -36,6 +36,12 @@ def test_unknown_kernels_are_refused(monkeypatch):
         backends.select("cpu")
 
 
+@pytest.mark.parametrize("threads", [-1, 1.5, "2"])
+def test_threads_that_are_no_count_are_refused(threads):
+    with pytest.raises(UserError, match="threads must be a whole number"):
+        backends.select("cpu", threads)
+
+
 def test_an_install_without_a_compiler_computes_and_says_so(monkeypatch):
     monkeypatch.setitem(sys.modules, "lodtrain.backends._portable", None)  # so that importing it fails
     monkeypatch.setattr(native, "builds", native.builds.__wrapped__)

@@ -24,7 +24,7 @@ USUAL = (
     "scaling",
     "ranks",
 )
-GROUPS = (*USUAL, "accuracy", "corpus")
+GROUPS = (*USUAL, "accuracy", "corpus", "quality")
 
 
 @click.command()
@@ -35,11 +35,11 @@ GROUPS = (*USUAL, "accuracy", "corpus")
 @click.option(
     "--data",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="The folder of sst2/, conll2000/, japanese_vowels/, ptb/ and g2p_fre/.",
+    help="The folder that holds a folder for each data set, such as sst2/.",
 )
 @click.option("--output", default="build/benchmarks.json", type=Path, show_default=True)
 def main(groups, output, **options):
-    """Measure the groups, by default all but the last two, and print Markdown tables of the medians."""
+    """Measure the groups, by default all but the last three, and print Markdown tables of the medians."""
     measured = []
     with Bench(**options) as bench:
         results = {"machine": describe_machine(bench), "quick": bench.quick, "groups": {}}

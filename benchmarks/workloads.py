@@ -30,15 +30,17 @@ def floats(*shape):
     return np.random.default_rng(shape).standard_normal(shape, np.float32)
 
 
-def job(bench, name, *overrides):
-    """A job as the arguments of `lodtrain train`: its config's path, then overrides."""
-    folder = _FOLDERS[name]
+def data_folder(bench, folder):
     if bench.data is None or not (bench.data / folder).is_dir():
         raise Unavailable(f"needs the data set {folder}/, in a folder given as --data (DATA= for make)")
-    root = (bench.data / folder).resolve()
+    return (bench.data / folder).resolve()
+
+
+def job(bench, name, *overrides):
+    """A job as the arguments of `lodtrain train`: its config's path, then overrides."""
     return (
         str(_JOBS / f"{name}.yaml"),
-        f"data.root={root}",
+        f"data.root={data_folder(bench, _FOLDERS[name])}",
         "device=cpu",
         f"threads={bench.threads}",
         *overrides,

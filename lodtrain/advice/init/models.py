@@ -87,7 +87,7 @@ def _pace(draft: Draft) -> _Pace:
     if draft.head == "decoder":
         return _Pace(effort=320, lr=0.005, clip_norm=1)
     if _shortcut(draft):
-        return _Pace(effort=120, lr=0.008) if draft.answers == "step" else _Pace(effort=75)
+        return _Pace(effort=120 if draft.answers == "step" else 75, lr=0.008)
     return _Pace(effort=200)
 
 
@@ -128,7 +128,7 @@ def _vectors(draft: Draft, model: Section, name: str) -> str:
         model[f"spell_{name}"] = {"type": "basic_lstm", "hidden_size": 32, "bidirectional": True}
         return f"spell_{name}.last"
     if field.get("lower"):
-        embed |= {"size": 100, "dropout_prob": 0.5, "word_dropout": 0.15}
+        embed |= {"size": 100, "dropout_prob": 0.5, "word_dropout": 0.1}
     elif field.get("split") == "chars":
         embed |= {"size": 64, "dropout_prob": 0.2}
     return f"embed_{name}"

@@ -1,4 +1,4 @@
-# SST-2, trained on whole sentences only, with attention pooling.
+# SST-2, trained on whole sentences only, with attention pooling and a shortcut over n-grams.
 # Data: Socher, Perelygin, Wu, Chuang, Manning, Ng and Potts (2013), labelled by crowd workers on
 # sentences from Pang and Lee. The binary files are by Harvard NLP.
 data:
@@ -35,10 +35,11 @@ model:
   encoder: {type: basic_lstm, input: [embed, spelled], hidden_size: 64, bidirectional: true}
   pool:    {type: attention, size: 64}
   drop:    {type: dropout, dropout_prob: 0.5}
-  out:     {type: classifier, target: sentiment}
+  out:     {type: classifier, target: sentiment, shortcut: letters}
 train:
   epochs: 5
   batch_size: 32
   optimizer: {type: adam, lr: 2e-3}
   schedule: {type: cosine}
   clip_norm: 5
+  monitor: loss

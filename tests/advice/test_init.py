@@ -141,6 +141,28 @@ def test_the_config_learns_as_it_stands(start):
     assert [answer["out"]["label"] for answer in answers] == ["pos", "neg"]
 
 
+def test_the_longest_text_gets_a_shortcut_and_other_inputs_none(start):
+    rows = numbered(
+        lambda n: f"about film {n},the film {n} was really quite {n % 7} times as long,{'ab'[n % 2]}"
+    )
+    config = start({"a.csv": "title,body,label\n" + rows})
+    field = config.data.fields[config.model["out"].shortcut.input]
+    assert (field.column, field.split) == ("body", ["text", "chars"])
+    assert start({"a.csv": EVENTS}).model["out"].shortcut is None
+
+
+def test_more_data_gets_fewer_epochs_and_a_smaller_share_for_valid(start):
+    few, many = (start({"a.csv": "text,label\n" + lines("{},{}", MOODS * times)}) for times in (1, 200))
+    assert few.train.epochs > many.train.epochs
+    assert (few.data.valid, many.data.valid) == (0.1, 0.05)
+
+
+def test_hangul_is_read_by_its_letters(start):
+    words = numbered(lambda n: f"{chr(0xAC00 + 37 * n)}{chr(0xB098 + 11 * n)}\tk a {n} n a")
+    config = start({"a.tsv": words}, task="transcribe")
+    assert [field.normalize for field in config.data.fields.values()] == ["nfd", "nfc"]
+
+
 def test_a_log_is_grouped_and_ordered(start):
     config = start({"a.csv": EVENTS})
     assert (config.data.group_by, config.data.order_by) == ("userId", "time")

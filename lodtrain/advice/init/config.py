@@ -22,7 +22,8 @@ from lodtrain.files import find, write_bytes
 from lodtrain.model import Network
 from lodtrain.training import load_config
 
-_FEWEST_TO_SHARE = 10
+_FEWEST_TO_SHARE, _ENOUGH_VALID = 10, 400  # examples
+_LEAST_SHARE, _USUAL_SHARE = 0.05, 0.1
 
 
 def init(data: str | Path, output: Path, flags: Flags, overwrite: bool = False) -> str:
@@ -59,7 +60,7 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
     files = DataFiles(train, flags)
     sample = Sample(files, flags)
     task, remarks = choose_task(sample)
-    draft = Draft({"valid": 0.1} | files.options, size=sample.rows, remarks=remarks + files.remarks)
+    draft = Draft({"valid": _USUAL_SHARE} | files.options, size=sample.rows, remarks=remarks + files.remarks)
     draft.reasons |= {
         "data.valid": "a share of train",
         "data.format": f"by its content. {files.reader.__doc__}",
@@ -79,6 +80,8 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
         draft.remarks.append(f"Guesses and counts come from the first {sample.rows:,} rows.")
     if draft.size < _FEWEST_TO_SHARE:
         draft.set_data("valid", None, "too few examples to hold any out")
+    elif draft.shortcuts:  # a text model gains from each example, and chooses little on valid
+        draft.data["valid"] = min(max(round(_ENOUGH_VALID / draft.size, 2), _LEAST_SHARE), _USUAL_SHARE)
     _place(draft, {"train": train} | _siblings(draft, files, task.target), output)
     return draft
 

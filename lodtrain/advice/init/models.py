@@ -33,6 +33,8 @@ def choose_model(draft: Draft) -> Section:
         encoder = {"type": "basic_lstm", "input": _one_or_all(inputs), "hidden_size": 128 if by_step else 64}
         if not draft.is_causal:
             encoder["bidirectional"] = True
+        if draft.head == "decoder":
+            encoder |= {"num_layers": 2, "dropout_prob": 0.3}
         model[last := f"encoder{suffix}"] = encoder
         if is_forecast:
             last += ".last"
@@ -45,10 +47,10 @@ def choose_model(draft: Draft) -> Section:
     if shortcut := _shortcut(draft):
         head["shortcut"] = shortcut
         draft.reasons["model.out"] = "the shortcut is a linear model of the text, beside the network"
-    if draft.head != "regressor":
-        model["drop"] = {"type": "dropout", "dropout_prob": 0.5 if shortcut else 0.3}
     if draft.head == "decoder":
         head |= {"embedding_size": 32, "dropout_prob": 0.3, "label_smoothing": 0.1}
+    elif draft.head != "regressor":
+        model["drop"] = {"type": "dropout", "dropout_prob": 0.3}
     elif is_forecast and "hidden" not in model:
         head["input"] = summaries[0]
     has_probabilities = draft.fields[draft.target]["type"] in ("label", "labels", "spans")
@@ -76,11 +78,16 @@ def choose_training(draft: Draft) -> Section:
         "train.schedule": "the rate falls to zero by the last epoch",
         "train.precision": "bfloat16 where the processor makes that faster",
     }
-    is_coarse = draft.size < _FEW_EXAMPLES or (_shortcut(draft) and draft.answers == "example")
-    if draft.data["valid"] and is_coarse and draft.head in ("classifier", "crf", "decoder"):
+    if draft.data["valid"] and _is_judged_by_loss(draft):
         train["monitor"] = "loss"
         draft.reasons["train.monitor"] = "it tells epochs apart better than a share of right answers"
     return train
+
+
+def _is_judged_by_loss(draft: Draft) -> bool:
+    """A share of right answers is noisy. But a loss that nothing keeps from overconfidence rises too soon."""
+    is_tempered = draft.head == "decoder" or bool(_shortcut(draft) and draft.answers == "example")
+    return draft.head in ("classifier", "crf", "decoder") and (is_tempered or draft.size < _FEW_EXAMPLES)
 
 
 def _pace(draft: Draft) -> _Pace:

@@ -1,11 +1,13 @@
 """What `init` and `train` give, unedited, beside the quick method that a practised user would try first."""
 
+import os
 import statistics
 import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 from benchmarks import workloads
 from benchmarks.harness import LODTRAIN, require, run_process
@@ -81,7 +83,9 @@ def _attempt(bench, task, flags, seed):
     """The score in percent, and the seconds that init and train took."""
     import lodtrain
 
-    with tempfile.TemporaryDirectory() as name:
+    # Each attempt encodes its texts anew, but keeps the encoder that was downloaded.
+    hub = os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
+    with tempfile.TemporaryDirectory() as name, mock.patch.dict(os.environ, XDG_CACHE_HOME=name, HF_HOME=hub):
         config, run = Path(name, "config.yaml"), Path(name, "run")
         commands = (
             ["init", task.write(Path(name)), *flags, "--output", config],

@@ -17,7 +17,7 @@ _FEW_EXAMPLES = 1000
 
 class _Pace(NamedTuple):
     effort: int  # epochs, times the root of an epoch's batches: four times the data gets twice the steps
-    lr: float = 0.003
+    lr: float
     clip_norm: int = 5
 
 
@@ -95,7 +95,7 @@ def _pace(draft: Draft) -> _Pace:
         return _Pace(effort=320, lr=0.005, clip_norm=1)
     if _shortcut(draft):
         return _Pace(effort=120 if draft.answers == "step" else 75, lr=0.008)
-    return _Pace(effort=200)
+    return _Pace(effort=200, lr=0.003 if draft.data.get("stream") else 0.006)
 
 
 def _shortcut(draft: Draft) -> str | None:

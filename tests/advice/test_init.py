@@ -151,6 +151,13 @@ def test_the_longest_text_gets_a_shortcut_and_other_inputs_none(start):
     assert start({"a.csv": EVENTS}).model["out"].shortcut is None
 
 
+def test_only_the_shortcut_reads_the_letters_of_long_texts(start):
+    config = start(
+        {"a.csv": "text,label\n" + lines("{},{}", [(f"{text} " * 30, mood) for text, mood in MOODS])}
+    )
+    assert config.model["out"].shortcut.input == "letters" and "embed_letters" not in config.model
+
+
 def test_more_data_gets_fewer_epochs_and_a_smaller_share_for_valid(start):
     few, many = (start({"a.csv": "text,label\n" + lines("{},{}", MOODS * times)}) for times in (1, 200))
     assert few.train.epochs > many.train.epochs

@@ -11,6 +11,7 @@ import lodtrain as lt
 from lodtrain import checkpoint
 from lodtrain.data import load_splits
 from lodtrain.errors import UserError
+from lodtrain.model.shortcut import Features
 from lodtrain.training import Trainer, load_config
 from lodtrain.training.shortcuts import Shortcuts
 from tests.model.building import build, untrained
@@ -155,6 +156,31 @@ def test_fitting_holds_a_batch_of_features_at_a_time(config):
             tracemalloc.stop()
 
     assert peak(2000) < 1.3 * peak(200)
+
+
+def test_beside_features_that_cannot_memorise_the_network_learns_what_is_left(tmp_path, monkeypatch):
+    monkeypatch.setattr(Features, "kinds", [])
+
+    class Slope(Features):
+        reads, memorises = "a number", False
+        suits = staticmethod(lambda source, target: True)
+
+        def __init__(self, options, assembly, name, target, width):
+            super().__init__(options, assembly, name, target, width)
+            self.slope = self.parameter("w", 1)
+            self.scores = lt.layers.elementwise_mul(assembly.inputs[self.field.name], self.slope)
+
+        def fit(self, fit):
+            feed = fit.train.take(np.arange(len(fit.train))).feed
+            fit.parameters[self.slope][:] = np.linalg.lstsq(feed["x"].rows, feed["y"].rows)[0][0]
+
+    rows = [{"x": x, "y": 3 * x + abs(x)} for x in np.random.default_rng(0).normal(size=400).tolist()]
+    model = {
+        "hidden": {"type": "fc", "input": "x", "size": 8, "act": "relu"},
+        "out": {"type": "regressor", "target": "y", "shortcut": "x"},
+    }
+    task = trained(tmp_path, rows, {"x": {"type": "number"}, "y": {"type": "number"}}, model)
+    assert task.metrics()["rmse"] < 0.1 < 0.4 < task.scores["shortcut"]["out"]["rmse"] < 1
 
 
 LAYERS = """

@@ -75,6 +75,7 @@ def assert_alike(run, alone):
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=2e-5, err_msg=name)
     for line, expected in zip(tasks.metrics(run), tasks.metrics(alone), strict=True):
         assert flat_scores(line.pop("valid")) == rounded(flat_scores(expected.pop("valid")))
+        assert line.pop("mix", None) == expected.pop("mix", None)
         assert line == rounded(expected)
 
 

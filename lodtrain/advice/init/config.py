@@ -80,7 +80,7 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
         draft.remarks.append(f"Guesses and counts come from the first {sample.rows:,} rows.")
     if draft.size < _FEWEST_TO_SHARE:
         draft.set_data("valid", None, "too few examples to hold any out")
-    elif draft.shortcuts:  # a text model gains from each example, and chooses little on valid
+    elif draft.shortcut:  # a text model gains from each example, and chooses little on valid
         draft.data["valid"] = min(max(round(_ENOUGH_VALID / draft.size, 2), _LEAST_SHARE), _USUAL_SHARE)
     _place(draft, {"train": train} | _siblings(draft, files, task.target), output)
     return draft

@@ -27,7 +27,7 @@ class Draft:
     fields: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     sequences: list[list[str]] = dataclasses.field(default_factory=list)
     extras: list[str] = dataclasses.field(default_factory=list)
-    shortcuts: dict[str, int] = dataclasses.field(default_factory=dict)  # fields for one, with their sizes
+    shortcut: str = ""  # the field for the head's shortcut
     target: str = ""
     head: str = ""  # its type
     answers: Literal["example", "step", "horizon"] = "example"  # what the head reads a row for

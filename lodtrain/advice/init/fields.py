@@ -12,6 +12,7 @@ from lodtrain.data import Vocabulary
 from lodtrain.errors import UserError
 
 _MOST_SPELLED = 3_000_000  # characters; beyond that, words alone do about as well in far less time
+_MOST_FOR_SHORTCUT = 50_000_000
 _ROWS_TO_TELL = 1000
 _HANGUL = re.compile("[\uac00-\ud7a3]")
 
@@ -24,14 +25,7 @@ def add_text(
     is_unspaced = column.characters > 15 * column.lengths.sum()
     if not spelled and (column.kind is Kind.WORD or is_unspaced):
         reason = f"{column.characters / len(column.cells):.0f} characters on average"
-        fields = [draft.add_field(name, "tokens", column, reason, **_by_letter(column))]
-    else:
-        fields = _add_words(draft, column, name, spelled, is_running)
-    draft.shortcuts[fields[-1]] = column.characters
-    return fields
-
-
-def _add_words(draft: Draft, column: Profile, name: str, spelled: bool, is_running: bool) -> list[str]:
+        return [draft.add_field(name, "tokens", column, reason, **_by_letter(column))]
     reason = f"{column.lengths.mean():.0f} word(s) on average"
     rare = {"min_count": 2} if sum(count > 1 for count in column.vocabulary.values()) >= 100 else {}
     # Tags count the words between spaces, and a list has its tokens already.
@@ -41,7 +35,17 @@ def _add_words(draft: Draft, column: Profile, name: str, spelled: bool, is_runni
     if spelled or (column.characters < _MOST_SPELLED and column.lengths.mean() < 100):
         reason = "spelling tells of words that train lacks"
         fields.append(draft.add_field("letters", "tokens", column, reason, **_by_letter(column, unit)))
+    if spelled:
+        draft.shortcut = fields[-1]
     return fields
+
+
+def add_shortcut(draft: Draft, column: Profile, names: list[str]) -> None:
+    """`names` are the text's fields. Letters that are too many for the network still suit the shortcut."""
+    draft.shortcut = names[-1]
+    if draft.fields[names[-1]].get("split") == "text" and column.characters < _MOST_FOR_SHORTCUT:
+        reason = "for the shortcut alone"
+        draft.shortcut = draft.add_field("letters", "tokens", column, reason, **_by_letter(column, "text"))
 
 
 def _by_letter(column: Profile, *outer: str) -> dict[str, object]:

@@ -34,6 +34,9 @@ def add_example_inputs(draft: Draft, sample: Sample, target: Profile) -> str:
         kept = without_leaks(draft, target, [column for column in sequences if column not in tags])
         for column in kept:
             add_sequence(draft, column)
+        if texts := [column for column in kept if column.kind is not Kind.SERIES]:
+            longest = max(texts, key=lambda column: column.characters)
+            fields.add_shortcut(draft, longest, draft.sequences[kept.index(longest)])
         draft.left_out |= dict.fromkeys(
             sample.scalars(target), "beside a sequence, it may give the answer away"
         )

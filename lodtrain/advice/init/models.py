@@ -44,8 +44,8 @@ def choose_model(draft: Draft) -> Section:
     if draft.extras or len(summaries) > 1:
         model["hidden"] = {"type": "fc", "input": _one_or_all(summaries), "size": 64, "act": "relu"}
     head: Section = {"type": draft.head, "target": draft.target}
-    if shortcut := _shortcut(draft):
-        head["shortcut"] = shortcut
+    if draft.shortcut:
+        head["shortcut"] = draft.shortcut
         draft.reasons["model.out"] = "the shortcut is a linear model of the text, beside the network"
     if draft.head == "decoder":
         head |= {"embedding_size": 32, "dropout_prob": 0.3, "label_smoothing": 0.1}
@@ -85,23 +85,17 @@ def choose_training(draft: Draft) -> Section:
 
 
 def _is_judged_by_loss(draft: Draft) -> bool:
-    """A share of right answers is noisy. But a loss that nothing keeps from overconfidence rises too soon."""
-    is_tempered = draft.head == "decoder" or bool(_shortcut(draft) and draft.answers == "example")
+    """A share of right answers is noisy. But the loss rises too soon, unless a mix or smoothing tempers it."""
+    is_tempered = draft.head == "decoder" or bool(draft.shortcut and draft.answers == "example")
     return draft.head in ("classifier", "crf", "decoder") and (is_tempered or draft.size < _FEW_EXAMPLES)
 
 
 def _pace(draft: Draft) -> _Pace:
     if draft.head == "decoder":
         return _Pace(effort=320, lr=0.005, clip_norm=1)
-    if _shortcut(draft):
+    if draft.shortcut:
         return _Pace(effort=120 if draft.answers == "step" else 75, lr=0.008)
     return _Pace(effort=200, lr=0.003 if draft.data.get("stream") else 0.006)
-
-
-def _shortcut(draft: Draft) -> str | None:
-    """The largest field that has features, if the head can use them."""
-    suits = draft.head in ("classifier", "crf", "regressor")
-    return max(draft.shortcuts, key=draft.shortcuts.__getitem__, default=None) if suits else None
 
 
 def _language_model(draft: Draft) -> Section:

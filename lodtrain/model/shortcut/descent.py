@@ -49,9 +49,8 @@ def descend(fit: Fit, table: Variable, lengths: Indices, rate: float) -> None:
     priors = _priors(fit, table, _fit_dense(fit, table, zip(batches[:_COUNTED_BATCHES], repeat(1.0))))
     if table not in fit.parameters:
         return
-    squares = np.square(
-        _LARGEST_STEP / (rate * priors), dtype=np.float32
-    )  # of gradients, summed for each row
+    # Each row's sum of squared gradients starts where it gives that row's first rate.
+    squares = np.square(_LARGEST_STEP / (rate * priors), dtype=np.float32)
     passes = min(math.ceil(_ENOUGH_BATCHES / len(batches)), _PASSES)
     steps = (
         (examples, 1 - (number + place / len(batches)) / passes)

@@ -48,9 +48,8 @@ class Shortcut:
         add, times = layers.elementwise_add, layers.elementwise_mul
         self.mixed = [add(times(own, self.shares[0]), times(other, self.shares[1])) for own, other in pairs]
         self.loss = loss_of(*self.alone)
-        self.network_loss = loss_of(
-            *(network if kind.memorises else (add(own, other) for own, other in pairs))
-        )
+        learned = network if kind.memorises else [add(own, other) for own, other in pairs]
+        self.network_loss = loss_of(*learned)
 
     @property
     def parameters(self) -> list[Variable]:

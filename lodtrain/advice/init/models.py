@@ -85,7 +85,7 @@ def choose_training(draft: Draft) -> Section:
 
 
 def _is_judged_by_loss(draft: Draft) -> bool:
-    """A share of right answers is noisy. But the loss rises too soon, unless a mix or smoothing tempers it."""
+    """A share of right answers is noisy. The loss rises too soon, unless a mix or smoothing tempers it."""
     is_tempered = draft.head == "decoder" or bool(draft.shortcut and draft.answers == "example")
     return draft.head in ("classifier", "crf", "decoder") and (is_tempered or draft.size < _FEW_EXAMPLES)
 

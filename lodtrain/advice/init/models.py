@@ -30,7 +30,8 @@ def choose_model(draft: Draft) -> Section:
     for names in draft.sequences:
         suffix = f"_{names[0]}" if len(draft.sequences) > 1 else ""
         inputs = [_vectors(draft, model, name) for name in names]
-        encoder = {"type": "basic_lstm", "input": _one_or_all(inputs), "hidden_size": 128 if by_step else 64}
+        width = 128 if by_step else 64
+        encoder: Section = {"type": "basic_lstm", "input": _one_or_all(inputs), "hidden_size": width}
         if not draft.is_causal:
             encoder["bidirectional"] = True
         if draft.head == "decoder":

@@ -26,6 +26,7 @@ from typing import (
 )
 
 from lodtrain.errors import UserError, Where
+from lodtrain.frozen import Frozen
 
 T = TypeVar("T")
 
@@ -125,9 +126,8 @@ class WrittenNumber(NamedTuple):
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(option, dataclasses.field))
-class _Record:
-    def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)(cls)
+class _Record(Frozen):
+    """Tells type checkers what `Frozen` makes of its subclasses."""
 
 
 class Options(_Record):

@@ -30,7 +30,7 @@ class VarDesc:
 @final
 @dataclass(frozen=True)
 class CPUPlace:
-    device = "cpu"
+    name = "cpu"
 
 
 @final
@@ -39,7 +39,7 @@ class CUDAPlace:
     id: int
 
     @property
-    def device(self) -> str:
+    def name(self) -> str:
         return f"cuda:{self.id}"
 
 

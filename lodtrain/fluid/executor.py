@@ -93,7 +93,7 @@ class Executor:
             dtypes = {spec.dtype for spec in (*(own.spec for own in block.vars.values()), *specs.values())}
             dtype = "float64" if "float64" in dtypes else "float32"
             if dtype not in self._backends:
-                self._backends[dtype] = backends.select(self.place.device, dtype=dtype)
+                self._backends[dtype] = backends.select(self.place.name, dtype=dtype)
             plans[key] = _Plan(program, specs, fetches, self._backends[dtype])
         return plans[key]
 

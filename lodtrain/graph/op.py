@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias, dataclass_transform, final
 
 from lodtrain.backends import Backend
+from lodtrain.frozen import Frozen
 from lodtrain.graph.gradient import Gradient
 from lodtrain.lod import Array, Levels, LoDTensor
 
@@ -68,7 +69,7 @@ def _salt(seed: int, step: int, name: str) -> int:
 
 
 @dataclass_transform(frozen_default=True)
-class Op:
+class Op(Frozen):
     """A frozen dataclass of attributes, with two methods. An absent optional input is None.
 
     infer(*variables) -> [Spec] checks the inputs and describes the outputs.
@@ -110,6 +111,6 @@ class Op:
         def forward(self, context: Context, *inputs: Any, **_: Any) -> Result: ...
 
     def __init_subclass__(cls) -> None:
-        dataclass(frozen=True, eq=False)(cls)
+        super().__init_subclass__()
         if hasattr(cls, "forward"):
             Op.registry.append(cls)

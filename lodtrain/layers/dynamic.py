@@ -25,7 +25,7 @@ def _pieces(layer: str, parameter: Variable, *shapes: tuple[int, ...]) -> tuple[
 
 
 def _product(state: Variable, weight: Variable, addend: Variable | None = None) -> Variable:
-    return apply(Linear(starts=(0,)), weight, None, addend, state)
+    return apply(Linear(), weight, None, addend, state)
 
 
 def _check_input(layer: str, x: Variable, width: int) -> None:

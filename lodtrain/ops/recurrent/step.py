@@ -76,9 +76,9 @@ class Step:
 
     def _hoist_parts(self, op: Linear, node: Node) -> list[Node]:
         """Project the inputs that need no memory before the loop. Returns what remains inside."""
-        if op.starts:  # a part already, of a step within this one
+        weight, bias, given, *inputs = node.inputs
+        if op.starts or given:  # a part already, of a step within this one; or the rest was added before
             return [node]
-        weight, bias, _, *inputs = node.inputs
         xs = [x for x in inputs if x]
         starts = accumulate((x.width for x in xs), initial=0)
         groups: dict[Kind, list[tuple[Variable, int | None, int]]] = {}

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-FUNCTIONS = """abs add arange argmax clip concatenate empty empty_like exp expand_dims full isfinite log log1p
-    logaddexp maximum minimum multiply ones ones_like sign sqrt square stack subtract tanh where zeros
-    zeros_like"""
-METHODS = "all any argmax astype copy fill max mean min repeat reshape squeeze sum transpose"
+FUNCTIONS = """abs add arange argmax clip concatenate empty empty_like equal exp expand_dims floor_divide full
+    greater greater_equal isfinite isnan less less_equal log log1p logaddexp maximum minimum multiply
+    not_equal ones ones_like sign sqrt square stack subtract tanh where zeros zeros_like"""
+METHODS = "all any argmax astype copy cumsum fill max mean min prod repeat reshape squeeze sum transpose"
 # Their results have a size or a value that the host must wait for.
 WAITING_FUNCTIONS, WAITING_METHODS = "unique flatnonzero", "item tolist"
 ATTRIBUTES = "T dtype itemsize ndim shape size strides"

@@ -161,7 +161,7 @@ def tensor(rows: Array, levels: Levels = ()) -> LoDTensor:
 def take(source: LoDTensor, sequences: Indices) -> LoDTensor:
     """The chosen outermost sequences of a tensor on the host, or the chosen rows of a dense one."""
     levels, rows = take_levels(source.levels, sequences)
-    return tensor(source.rows[rows], levels)
+    return tensor(source.rows.take(rows, axis=0), levels)
 
 
 def _checked_level(offsets: ArrayLike, depth: int) -> Level:

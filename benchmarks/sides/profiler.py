@@ -6,6 +6,7 @@ from unittest import mock
 
 from benchmarks.sides import ours
 from lodtrain.backends import native
+from lodtrain.inference import predictor
 
 configure = ours.configure
 _CALL = "binding the arguments"
@@ -53,6 +54,8 @@ class TimedBuild:
 def shares(function, seconds, **arguments):
     """Each kernel's share of the time of a step of ours.py, largest first."""
     builds = {name: TimedBuild(build) for name, build in native.builds().items()}
+    # In turn, or a kernel's time would include its wait for the GIL.
+    predictor.overlapped = lambda jobs: (job() for job in jobs)
     with mock.patch.object(native, "builds", lambda: builds):
         step = getattr(ours, function)(**arguments)
     for _ in range(3):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias, dataclass_transform, final
 
 from lodtrain.backends import Backend
@@ -42,9 +41,7 @@ class Uploaded(LoDTensor):
         self.rows, self.levels, self.host = backend.to_device(host), levels, host
 
 
-@final
-@dataclass(frozen=True)
-class Context:
+class Context(NamedTuple):
     """The circumstances of one run."""
 
     backend: Backend

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, final
 
@@ -146,10 +147,14 @@ class Model:
             if data is None
             else load_file(network.config.data, network.fields, data, form)
         )
-        result = Scorer(network, self._backend)(dataset, self._scope, batch_size, details=True)
+        result = self._scorer(dataset, self._scope, batch_size, details=True)
         if predictions is not None:
             write_predictions(Path(predictions), network, self._scope, self._backend, dataset, batch_size)
         return result
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._network, self._backend)
 
     def generate(
         self,

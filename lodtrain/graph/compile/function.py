@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, final
 
 import numpy as np
@@ -79,7 +78,7 @@ class Function:
         for place, (variable, axis) in enumerate(zip(self._inputs, self._axes, strict=True), 1):
             values[variable] = _traced(tracer, place, variable.dtype, axis)
         step: Any = Late(prelude, 0)
-        result = _exported(tracer, self._body(replace(context, backend=tracer, step=step), values))
+        result = _exported(tracer, self._body(context._replace(backend=tracer, step=step), values))
         return Code(tracer, context.backend, keeps_forms=not context.training), result
 
 

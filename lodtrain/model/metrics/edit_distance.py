@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-
-import numpy as np
 
 from lodtrain.model.metrics.base import Metric, ratio
 
@@ -19,16 +17,23 @@ ERROR_METRICS = (
 
 
 def edit_distance(first: Sequence[int], second: Sequence[int]) -> int:
-    """The fewest insertions, deletions and substitutions that turn one into the other."""
-    if first == second:
-        return 0
-    columns, places = np.array(second), np.arange(len(second) + 1)
-    row = places
+    """The fewest insertions, deletions and substitutions that turn one into the other.
+
+    As in Myers (1999), a column of the usual table is two integers: bit n says whether it rises or falls by
+    one at row n. So a token costs a few operations, however long `second` is.
+    """
+    places: dict[int, int] = defaultdict(int)
+    for place, token in enumerate(second):
+        places[token] |= 1 << place
+    rises = every = (1 << len(second)) - 1
+    falls = 0
     for token in first:
-        reached = row + 1
-        np.minimum(reached[1:], row[:-1] + (columns != token), out=reached[1:])
-        row = np.minimum.accumulate(reached - places) + places  # runs of insertions
-    return int(row[-1])
+        matches = places[token] | falls
+        keeps_diagonal = ((matches & rises) + rises) ^ rises | matches
+        grows = (falls | ~(keeps_diagonal | rises)) << 1 | 1  # from the column before, a row further down
+        shrinks = (keeps_diagonal & rises) << 1
+        rises, falls = (shrinks | ~(keeps_diagonal | grows)) & every, keeps_diagonal & grows & every
+    return len(first) + rises.bit_count() - falls.bit_count()
 
 
 def error_counts(predicted: Sequence[Sequence[int]], true: Sequence[Sequence[int]]) -> Counter[str]:

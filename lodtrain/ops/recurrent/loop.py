@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -33,7 +32,7 @@ def run_loop(
     Backward takes the output's gradient and the states', turns those from last into initial likewise,
     and returns the inputs' gradients.
     """
-    context, backend, schedule = replace(context, looping=True), context.backend, level.schedule
+    context, backend, schedule = context._replace(looping=True), context.backend, level.schedule
     ends = list(accumulate(schedule.sizes))
     spans = [slice(end - size, end) for size, end in zip(schedule.sizes, ends, strict=True)]
     order = backend.to_device(schedule.order)

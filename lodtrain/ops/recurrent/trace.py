@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from lodtrain.graph import Context, Gradient, Node, Variable, dense
 from lodtrain.graph.compile.stretches import obstacle
@@ -37,7 +36,7 @@ def trace_loop(
     step: Step, context: Context, level: Level, reverse: bool, states: Sequence[Array], inputs: Values
 ) -> tuple[Array, Backward]:
     """As `run_loop`."""
-    context, tracer = replace(context, looping=True), context.backend
+    context, tracer = context._replace(looping=True), context.backend
     assert isinstance(tracer, Tracer)
     time = tracer.time(level)
 

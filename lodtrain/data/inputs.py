@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count, repeat
 from pathlib import Path
 from typing import final
 
@@ -76,8 +77,8 @@ class Inputs:
 
         Under `group_by` or `window` a dict is a row, unless its cells are lists that hold a whole series.
         """
-        places = enumerate(records, 1)
-        return self._gathered(from_record(record, Where(RECORDS, n), self._request) for n, record in places)
+        places = map(Where, repeat(RECORDS), count(1))
+        return self._gathered(map(from_record, records, places, repeat(self._request)))
 
     def encode(self, examples: Sequence[Example]) -> Batch:
         """One batch, whose `examples` count from 0."""
@@ -107,9 +108,12 @@ class Inputs:
 
     def _gathered(self, rows: Iterable[Example]) -> Iterator[Example]:
         reading = Reading(self._options.decimal, self._options.conventions, is_train=False)
+        checked = None
         for example in gather(rows, self._options, self._columns, reading):
-            for column in self._columns:
-                example.header.index(column, example.where)
+            if example.header is not checked:
+                for column in self._columns:
+                    example.header.index(column, example.where)
+                checked = example.header
             for name in self._cuts:
                 for column in self._fields[name].options.columns(name):
                     self._check_window_fits(example, column)

@@ -36,7 +36,7 @@ def gather(
     rows: Iterable[Example], options: DataOptions, columns: Sequence[Column], reading: Reading
 ) -> Iterator[Example]:
     """Groups in the order of their first rows. With a window and no `group_by`, each file is one series."""
-    for example in _gather(rows, options, columns, reading):
+    for example in _gather(rows, options, columns, reading) if options.gathers_rows else rows:
         example.reading = reading
         yield example
 
@@ -45,9 +45,7 @@ def _gather(
     rows: Iterable[Example], options: DataOptions, columns: Sequence[Column], reading: Reading
 ) -> Iterator[Example]:
     rows = iter(rows)
-    first = next(rows, None) if options.gathers_rows else None
-    if first is None:
-        yield from rows
+    if (first := next(rows, None)) is None:
         return
     rows = chain([first], rows)
     if _is_whole(first, options, columns):

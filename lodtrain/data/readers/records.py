@@ -152,7 +152,7 @@ def _not_json(error: Exception, where: Where) -> UserError:
 
 
 def from_record(record: object, where: Where, request: Request) -> Example:
-    if isinstance(record, Mapping):
+    if not isinstance(record, str) and isinstance(record, Mapping):  # the first test is far quicker
         names = [str(key) for key in record]
         cells = list(record.values())
         if request.predicting:  # a field's name also serves, which reads better than a column's index

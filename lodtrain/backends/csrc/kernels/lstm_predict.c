@@ -1,7 +1,7 @@
 /* The LSTM's time loop where no backward pass follows. It writes only its output, and so stays in the cache.
  * LstmPrediction in ../../reference/lstm.py describes the arrays. */
 typedef struct {
-    bool reverse;
+    bool reverse, starts_at_zero; /* then the first step needs no product */
     Matrix projected, hidden, cell, output, recalled;
     Packed weight;
 } LstmPrediction;
@@ -15,8 +15,11 @@ INLINE void predict_steps(const LstmPrediction it, const LstmCell cell, Walk *wa
     Index size = it.hidden.columns;
     for (Index step = 0; step < walk->steps; step++) {
         go_to_step(walk, step, it.reverse);
-        step_product(walk, by_sequence(walk, it.hidden), it.weight, (Matrix){0},
-                     by_sequence(walk, it.recalled));
+        if (step || !it.starts_at_zero)
+            step_product(walk, by_sequence(walk, it.hidden), it.weight, (Matrix){0},
+                         by_sequence(walk, it.recalled));
+        else
+            EACH_ROW (walk, row, sequence) memset(row_of(it.recalled, sequence), 0, size * sizeof(float[4]));
         EACH_ROW (walk, row, sequence) {
             const float *projected = row_of(it.projected, row);
             const float *next =
@@ -46,6 +49,13 @@ static void predict_walk(const void *job, int direction, Walk *walk) {
     else predict_steps(it->directions[direction], (LstmCell){SIGMOID, TANH, it->cell.forget_bias}, walk);
 }
 
+static bool is_zero(Matrix m) {
+    bool has_other = false;
+    for (Index row = 0; row < m.rows; row++)
+        for (Index at = 0; at < m.columns; at++) has_other |= row_of(m, row)[at] != 0;
+    return !has_other;
+}
+
 ENTRY(lstm_predict, 5) {
     Level level = level_of(args[0]);
     LstmPredictor job = {{activation_of(args[2]), activation_of(args[3]), (float)number(args[4])}};
@@ -57,7 +67,7 @@ ENTRY(lstm_predict, 5) {
         bool is_listed = item(fields, 2)->kind != NOTHING;
         it->reverse = flag(item(fields, 0));
         it->hidden = matrix(item(fields, 4), level.count, ANY, WRITE);
-        size = it->hidden.columns;
+        size = it->hidden.columns, it->starts_at_zero = is_zero(it->hidden);
         it->projected = matrix(item(fields, 1), is_listed ? ANY : level.total, 4 * size, READ);
         if (is_listed) it->projected.index = ids(item(fields, 2), level.total, it->projected.rows, READ).at;
         it->weight = packed(item(fields, 3), size, 4 * size);

@@ -103,3 +103,16 @@ DATA = st.recursive(
 def test_any_cell_gives_spans_or_a_message(cell):
     with suppress(ValueError):
         assert all(span.label for span in read_annotations(cell))
+
+
+@pytest.mark.parametrize("text", ["  Anna left", '"  Anna left"'])
+def test_offsets_count_the_spaces_that_start_a_cell(configure, caplog, text):
+    content = f'id,text,spans\n1,{text},"[[2, 6, ""PER""]]"\n'
+    assert tags_of(configure, "a.csv", content) == [["B-PER", "O"]]
+    assert "inside a token" not in caplog.text
+
+
+def test_a_space_after_each_comma_is_no_part_of_the_text(configure, caplog):
+    content = 'id, text, spans\n1, "Anna, go", "[[0, 4, ""PER""]]"\n'
+    assert tags_of(configure, "a.csv", content) == [["B-PER", "O", "O"]]
+    assert "inside a token" not in caplog.text

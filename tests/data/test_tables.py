@@ -7,7 +7,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from lodtrain.data.readers import describe
 from lodtrain.errors import UserError
+from lodtrain.files import find
 from tests.data.helpers import RAW_NUMBER, RAW_SERIES, REVIEWS, read
 
 SEEDED = settings(
@@ -174,3 +176,24 @@ def test_any_text_gives_finite_numbers_or_a_user_error(configure, name, text):
         assert name in str(error) or "config.yaml" in str(error)
     else:
         json.dumps(found, allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "columns", "delimiter"),
+    [
+        ("text,label\n", '"Who, then ?",HUM|ind\n', ["text", "label"], None),
+        ("text,label\n", "Who then ?,HUM;ind\n", ["text", "label"], None),
+        ("label, text\n", "a|b|c, Who then ?\n", ["label", "text"], None),
+        ("label,text\n" + "a|b,Well, who ?\n" * 30, "a|b,Who ?\n", ["label", "text"], None),
+        ("text;label\n", "Who then ?;HUM|ind\n", ["text", "label"], None),
+        ("text|label\n", "Who then ?|a,b\n", ["text", "label"], None),
+        ("Prices, 2024\nname;price\n", "tea;1,5\n", ["name", "price"], None),
+        ("", '"Who, then ?",HUM|ind\n', [0, 1], None),
+        ("", "Who, then ?|HUM\n", [0, 1], "|"),
+        ("", "2;1,5\n", [0, 1], ";"),
+    ],
+)
+def test_a_mark_in_every_row_need_not_be_the_delimiter(tmp_path, top, row, columns, delimiter):
+    (tmp_path / "a.csv").write_text(top + "".join(row.replace("then", "x" * n) for n in range(1, 400)))
+    _, description = describe(find(tmp_path / "a.csv"))
+    assert (description.columns, description.options.get("delimiter")) == (columns, delimiter)

@@ -33,8 +33,10 @@ class Delimited(Table):
         spills, first_spill = 0, Where()
         above: list[str] = []
         lines = islice(file.lines(), dialect.lines_above, None)
-        for where, cells in split_rows(lines, delimiter, self.usual_delimiter):
-            cells = [cell.strip(" ") for cell in cells]
+        verbatim = _annotated_columns(header, request)
+        trim = not verbatim or (request.options.header and f"{delimiter} " in file.first_line())
+        for where, written in split_rows(lines, delimiter, self.usual_delimiter, trim=trim):
+            cells = [cell.strip(" ") for cell in written]
             if not any(map(str.strip, cells)) and not (request.predicting and width == 1):
                 continue
             if width > 1 and cells == header.names:
@@ -46,6 +48,8 @@ class Delimited(Table):
                 spills, first_spill = spills + 1, first_spill if spills else where
             if len(cells) < width:
                 _check_short_row(cells, header, request, where)
+            if verbatim:
+                cells = [written[index] if index in verbatim else cell for index, cell in enumerate(cells)]
             yield Example(header, cells + [""] * (width - len(cells)), where)
         if spills:
             log.warning(
@@ -90,6 +94,13 @@ class Tsv(Delimited, format="tsv"):
 
     extensions = (".tsv", ".tab")
     usual_delimiter = "\t"
+
+
+def _annotated_columns(header: Header, request: Request) -> set[int]:
+    """Those that spans point into. Offsets count the spaces at a text's start too."""
+    fields = request.options.fields.items()
+    texts = [field.segmenter(name) for name, field in fields if field.holds_spans]
+    return {index for text in texts if text for index in header.matches(text.column)}
 
 
 def _refuse_summary(cells: list[str], above: list[str], where: Where) -> None:

@@ -24,6 +24,7 @@ _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')  # as R's write.table has them by default
 _DECIMAL_MARKS: dict[str, Mark] = {",": ".", ";": ","}  # of the locales that use these delimiters
 _SPACED_NUMBERS = re.compile(r"[-+.\deE]+( [-+.\deE]+)+ *")
+_BARE_COMMA = re.compile(r"(?<!\d),(?! )|,(?![\d ])")  # neither between digits nor before a space
 _CR_STAND_IN = "\udc0d"  # the csv module would end a row at a lone CR; decoded text has no surrogate
 
 
@@ -74,10 +75,8 @@ class DialectSearch:
     def guess(self) -> Dialect:
         """The dialect that the table's shape suggests. `find` gives the same, asked for its columns."""
         samples = {delimiter: self._sample(delimiter) for delimiter in self._delimiters}
-        # Of two that fit alike the comma comes last, since it is also a decimal mark.
-        delimiter = max(samples, key=lambda tried: (round(_regularity(samples[tried]), 2), tried != ","))
-        if _regularity(samples[delimiter]) < 0.5:
-            delimiter = self._delimiters[0]
+        regular = [tried for tried, rows in samples.items() if _regularity(rows) >= 0.5]
+        delimiter = max(regular, key=lambda tried: self._merit(samples[tried]), default=self._delimiters[0])
         rows = samples[delimiter]
         if not rows:
             raise UserError("this file holds no examples", self._file.source)
@@ -107,6 +106,16 @@ class DialectSearch:
         if first is None or not self._request.options.header:
             return False
         return any(not self._missing(row.names) for row in self._readings(*first))
+
+    def _merit(self, rows: Sequence[_Row]) -> tuple[int, float, bool]:
+        """A mark inside cells, as in `HUM|ind`, may cut every row alike, but it leaves the header whole.
+
+        Of two that fit alike the earlier wins, unless it is a comma that could be a decimal mark or prose.
+        """
+        uncut = sum(len(row.cells) == 1 for row in rows[:MAX_TITLE_LINES])
+        lines = islice(self._file.peek(), _ROWS_TO_TELL)
+        separates = rows[0].delimiter != "," or all(_BARE_COMMA.search(line) for _, line in lines if line)
+        return -uncut, round(_regularity(rows), 2), separates
 
     def _is_prose(self, rows: Sequence[_Row]) -> bool:
         """Whether the rows are sentences that happen to have one comma each."""
@@ -251,10 +260,10 @@ def _regularity(rows: Sequence[_Row]) -> float:
 
 
 def split_rows(
-    lines: Lines, delimiter: str, usual: str, strict: bool = True
+    lines: Lines, delimiter: str, usual: str, strict: bool = True, trim: bool = True
 ) -> Iterator[tuple[Where, list[str]]]:
     """Each row's cells, with the place of its first line. Only `strict` refuses a quote that stays open."""
-    return _tab_rows(lines) if delimiter == usual == "\t" else _quoted_rows(lines, delimiter, strict)
+    return _tab_rows(lines) if delimiter == usual == "\t" else _quoted_rows(lines, delimiter, strict, trim)
 
 
 def _tab_rows(lines: Lines) -> Iterator[tuple[Where, list[str]]]:
@@ -266,7 +275,10 @@ def _tab_rows(lines: Lines) -> Iterator[tuple[Where, list[str]]]:
         yield where, cells
 
 
-def _quoted_rows(lines: Lines, delimiter: str, strict: bool) -> Iterator[tuple[Where, list[str]]]:
+def _quoted_rows(
+    lines: Lines, delimiter: str, strict: bool, trim: bool = True
+) -> Iterator[tuple[Where, list[str]]]:
+    """`trim` passes over the spaces after a delimiter, so that a quote may follow them."""
     places: list[Where] = []
 
     def feed() -> Iterator[str]:
@@ -276,7 +288,7 @@ def _quoted_rows(lines: Lines, delimiter: str, strict: bool) -> Iterator[tuple[W
             yield line.replace("\r", _CR_STAND_IN) + "\n"
 
     csv.field_size_limit(2**31 - 1)  # the default would refuse a cell of over 131,072 characters
-    rows = csv.reader(feed(), delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict)
+    rows = csv.reader(feed(), delimiter=delimiter, skipinitialspace=trim and delimiter != " ", strict=strict)
     try:
         for cells in rows:
             yield places[0], [cell.replace(_CR_STAND_IN, "\r") for cell in cells]

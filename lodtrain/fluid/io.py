@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
@@ -164,6 +165,8 @@ def set_program_state(program: Program, state_dict: Mapping[str, Array]) -> None
         variable for variable in get_program_persistable_vars(program) if variable.name in state_dict
     ]
     _set(variables, state_dict, "the state")
+    if unused := sorted(state_dict.keys() - {variable.name for variable in variables}):
+        warnings.warn(f"the program has no use for these of the state: {', '.join(unused)}", stacklevel=2)
 
 
 def load(

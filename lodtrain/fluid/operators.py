@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from lodtrain import graph
+from lodtrain.fluid import unique_name
 from lodtrain.fluid.framework import Block, Operator, Value, Variable, current_block
 from lodtrain.layers.declare import apply, layer
 from lodtrain.ops.shape import Identity
@@ -30,9 +31,11 @@ def lowering(block: Block, wanted: Collection[str] = ()) -> Iterator[graph.Progr
 
 
 def temporary(prefix: str, spec: graph.Spec) -> Variable:
-    block = current_block()
-    shape, dtype, depth = spec
-    return block.create_var(f"{prefix}.tmp_{len(block.vars)}", shape=shape, dtype=dtype, lod_level=depth)
+    """Each kind counts by itself, so a loss has one name in a network built with and without dropout."""
+    block, (shape, dtype, depth) = current_block(), spec
+    while block.has_var(name := unique_name.generate(f"{prefix}.tmp")):
+        pass
+    return block.create_var(name, shape=shape, dtype=dtype, lod_level=depth)
 
 
 def append(

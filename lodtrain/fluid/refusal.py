@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
@@ -20,3 +21,9 @@ def refuse_arguments(function: str, **arguments: object) -> None:
     for name, value in arguments.items():
         if value:
             raise NotImplementedError(f"{function}: lodtrain.fluid does not support {name}. Leave it out")
+
+
+def ignored_by_fluid(layer: str, **is_given: bool) -> None:
+    """Fluid takes some arguments and never reads them. The results here are Fluid's, with a warning."""
+    for name in filter(is_given.get, is_given):
+        warnings.warn(f"{layer}: as in Fluid, {name} has no effect here", stacklevel=3)

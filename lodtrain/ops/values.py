@@ -1,10 +1,25 @@
-"""Casts, comparisons and whole-number arithmetic, in any of Fluid's types."""
+"""Constant arrays, casts, comparisons and whole-number arithmetic, in any of Fluid's types."""
 
 from __future__ import annotations
 
 from lodtrain.graph import Context, Op, Result, Spec, Variable
 from lodtrain.lod import LoDTensor, tensor
 from lodtrain.ops import checks
+
+
+class Given(Op):
+    """An array that is part of the program."""
+
+    shape: tuple[int, ...]
+    values: tuple[float, ...]
+    dtype: str
+    reach = "row"
+
+    def infer(self) -> list[Spec]:
+        return [Spec(self.shape, self.dtype, 0)]
+
+    def forward(self, context: Context) -> Result:
+        return [tensor(context.backend.xp.asarray(self.values, self.dtype).reshape(self.shape))], None
 
 
 class Cast(Op):

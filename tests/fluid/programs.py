@@ -176,6 +176,46 @@ def operators(fluid, layers, job):
 
 
 @program
+def operators_line_batches_up(fluid, layers, job):
+    """Every axis is as long as the batch, so the wrong one would fit too."""
+    cube, square, column = job.floats(-1, BATCH, BATCH), job.floats(-1, BATCH), job.floats(-1)
+    shown = [square > column, cube <= square]
+    return job.train(cube * square, square - column, column + cube, cube * job.floats(BATCH), shown=shown)
+
+
+@program
+def inputs_without_a_gradient(fluid, layers, job):
+    x, target = job.floats(-1, 3, lod_level=1), layers.softmax(job.floats(-1, 3))
+    scores = layers.sequence_last_step(x)
+    return job.train(
+        layers.cross_entropy(layers.softmax(scores), target, soft_label=True),
+        layers.softmax_with_cross_entropy(scores, target, soft_label=True),
+        layers.sigmoid_cross_entropy_with_logits(scores, target),
+        layers.sequence_pad(x, job.floats(1))[0],
+        layers.sequence_pad(x, layers.assign(np.array([1, 2, 3], "float32")))[0],
+        layers.sequence_conv(x, 2, padding=False),
+        shown=[layers.assign(np.array([[1], [-2]], "int32"))],
+    )
+
+
+@program
+def a_name_holds_in_another_program(fluid, layers, job):
+    def network(is_test):
+        hidden = layers.fc(fluid.data("x", [-1, 3]), 2)
+        return layers.mean(hidden if is_test else layers.dropout(hidden, 0.5))
+
+    test = fluid.Program()
+    with fluid.unique_name.guard():
+        loss = network(is_test=False)
+    with fluid.unique_name.guard(), fluid.program_guard(test):
+        network(is_test=True)
+        layers.scale(fluid.data("x", [-1, 3]), 2.0, name="twice")
+    job.start()
+    found = job.executor.run(test, {"x": np.ones((2, 3), "float32")}, [loss.name, "twice.tmp_0"])
+    return {"loss": found[0], "twice": found[1]}
+
+
+@program
 def reductions(fluid, layers, job):
     x, cube = job.floats(-1, 3, lod_level=1), job.floats(-1, 2, 3)
     return job.train(

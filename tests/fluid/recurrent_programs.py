@@ -48,10 +48,17 @@ def dynamic_gru(fluid, layers, job, starts=False, **options):
     return job.train(layers.dynamic_gru(job.floats(-1, 9, lod_level=1), 3, h_0=start, **options))
 
 
+@variants({"start": "fed"}, {"start": "constant", "is_reverse": True, "bias_attr": False})
+def dynamic_gru_from_a_start_without_a_gradient(fluid, layers, job, start, **options):
+    h_0 = job.input([-1, 3], "float32", 0, lambda lengths: (job.random.normal(size=(BATCH, 3)), []))
+    if start == "constant":
+        h_0 = layers.fill_constant_batch_size_like(h_0, [-1, 3], "float32", 0.5)
+    return job.train(layers.dynamic_gru(job.floats(-1, 9, lod_level=1), 3, h_0=h_0, **options))
+
+
 @variants({}, {"origin_mode": True, "bias_attr": False}, {"activation": "relu"})
 def gru_unit(fluid, layers, job, **options):
-    hidden, reset, gates = layers.gru_unit(job.floats(-1, 9), job.floats(-1, 3), 9, **options)
-    return job.train(hidden, shown=[reset, gates])
+    return job.train(*layers.gru_unit(job.floats(-1, 9), job.floats(-1, 3), 9, **options))
 
 
 @program

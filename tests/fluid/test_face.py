@@ -205,6 +205,11 @@ def test_an_argument_that_fluid_ignores_gives_a_warning():
         layers.gru_unit(layers.data("x", [3]), layers.data("h", [1]), 3, activation="relu")
 
 
+def test_a_state_that_is_not_used_gives_a_warning():
+    with pytest.warns(UserWarning, match=r"no use for .* fc_9\.w_0"):
+        fluid.set_program_state(fluid.default_main_program(), {"fc_9.w_0": X})
+
+
 def test_the_manual_lists_every_name_and_the_programs_use_every_layer():
     modules = [
         fluid,

@@ -12,10 +12,9 @@ from numpy.typing import DTypeLike
 from lodtrain.backends import Activation
 from lodtrain.fluid import layers, unique_name
 from lodtrain.fluid.framework import Value, Variable
-from lodtrain.fluid.layers.rnn import ignored_by_fluid
 from lodtrain.fluid.operators import operator
 from lodtrain.fluid.param_attr import Attr, LayerHelper, as_attr
-from lodtrain.fluid.refusal import refuse_others
+from lodtrain.fluid.refusal import ignored_by_fluid, refuse_others
 from lodtrain.layers.rnn import Stack
 from lodtrain.ops.rnn import Gru, Lstm, RnnLayer
 

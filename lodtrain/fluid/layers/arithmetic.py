@@ -176,9 +176,14 @@ elementwise_add, elementwise_sub, elementwise_mul, elementwise_div, elementwise_
 )
 
 
+@operator
+def _compare(test: str, x: Value, y: Value, axis: int = -1) -> Value:
+    return apply(Discrete(test, "bool"), *broadcast(x, y, axis, in_full=True))
+
+
 def _comparison(kind: str, test: str) -> Layer:
-    def function(x: Value, y: Value, cond: None = None) -> Value:
-        return apply(Discrete(test, "bool"), *broadcast(x, y, in_full=True))
+    def function(x: Value, y: Value, cond: None = None) -> Any:
+        return _compare(test, x, y)
 
     return _named(kind, function)
 
@@ -238,17 +243,20 @@ def _method(function: Layer, kind: str, is_first: bool, x: Variable, other: Any)
         return NotImplemented
     else:
         other = tensor.fill_constant([1], x.dtype, other)
-    return function(x, other) if is_first else function(other, x)
+    first, second = (x, other) if is_first else (other, x)
+    # Fluid lines two batches up by their first axes, so (batch, steps, width) * (batch, steps) is a mask.
+    return function(first, second, 0 if second.shape[:1] == (-1,) else -1)
 
 
-_COMPARISONS = {
-    "lt": less_than,
-    "le": less_equal,
-    "gt": greater_than,
-    "ge": greater_equal,
-    "eq": equal,
-    "ne": not_equal,
+_TESTS = {
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
 }
+_COMPARISONS = {kind: partial(_compare, test) for kind, test in _TESTS.items()}
 for _kind, _function in (_ELEMENTWISE | _COMPARISONS).items():
     Variable.methods[_kind] = partial(_method, _function, _kind, True)
     Variable.methods[f"r{_kind}"] = partial(_method, _function, _kind, False)

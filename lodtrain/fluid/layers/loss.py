@@ -43,7 +43,7 @@ def cross_entropy(
 ) -> Value:
     """Of probabilities. Straight after a softmax it is computed from the logits, by the engine's fused op."""
     if soft_label:
-        return -_sum_of_last(arithmetic.elementwise_mul(layers.log(input + _TINY), label))
+        return -_sum_of_last(arithmetic.elementwise_mul(layers.log(input + _TINY), stopped(label)))
     maker = next((node for node in current_program().nodes if input in node.outputs), None)
     if maker and isinstance(maker.op, Softmax) and (logits := maker.inputs[0]):
         return _against_labels(SoftmaxCrossEntropy(), logits, label, ignore_index)
@@ -78,7 +78,7 @@ def softmax_with_cross_entropy(
 def sigmoid_cross_entropy_with_logits(
     x: Value, label: Value, ignore_index: int = _IGNORED, name: str | None = None, normalize: bool = False
 ) -> Value:
-    label = beside(x, label)
+    label = stopped(beside(x, label))
     counted = cast(apply(Discrete("not_equal", "bool"), label, apply(FullLike(ignore_index), label)), x.dtype)
     losses = apply(PointwiseLoss("logistic"), as_matrix(x), as_matrix(label))
     loss: Value = arithmetic.elementwise_mul(with_row_shape(losses, x.shape[1:]), counted)

@@ -68,11 +68,11 @@ def fc(
     weights = [
         helper.weight(attrs[at % len(attrs)], (row_size(x, axes), size)) for at, x in enumerate(inputs)
     ]
-    return activated(_fc(inputs, weights, helper.bias(bias_attr, (size,)), axes, helper.name), act)
+    return activated(_fc(inputs, weights, helper.bias(bias_attr, (size,)), axes), act)
 
 
 @operator
-def _fc(inputs: Sequence[Value], weights: Sequence[Value], bias: Value | None, axes: int, name: str) -> Value:
+def _fc(inputs: Sequence[Value], weights: Sequence[Value], bias: Value | None, axes: int) -> Value:
     """The products stay apart, so that an RNN's step can make those that read no memory before its loop."""
     rows = [beside(inputs[0], as_matrix(x, axes)) for x in inputs]
     terms = [product(x, weights[at], None if at else bias) for at, x in enumerate(rows)]

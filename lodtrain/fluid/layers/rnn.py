@@ -11,17 +11,12 @@ from numpy.typing import DTypeLike
 from lodtrain import layers
 from lodtrain.fluid.framework import Value, Variable
 from lodtrain.fluid.layers.nn import fc
-from lodtrain.fluid.layers.tensor import concat, without_lod
+from lodtrain.fluid.layers.tensor import concat, reshaped, without_lod
 from lodtrain.fluid.operators import operator, stopped
 from lodtrain.fluid.param_attr import Attr, LayerHelper, as_attr
+from lodtrain.fluid.refusal import ignored_by_fluid
 from lodtrain.layers.arithmetic import ActName
 from lodtrain.layers.dynamic import DynamicGru, DynamicLstm
-
-
-def ignored_by_fluid(layer: str, **is_given: bool) -> None:
-    """Fluid takes some arguments and never reads them. The results here are Fluid's, with a warning."""
-    for name in filter(is_given.get, is_given):
-        warnings.warn(f"{layer}: as in Fluid, {name} has no effect here", stacklevel=3)
 
 
 def _check_activations(layer: str, **given: str) -> None:
@@ -125,7 +120,20 @@ def dynamic_gru(
 
 @operator
 def _gru(cell: DynamicGru, input: Value, weight: Value, bias: Value | None, h_0: Value | None) -> Value:
-    return cell.run(input, weight, bias, h_0 and without_lod(h_0))[0]
+    if not (h_0 and h_0.stop_gradient):
+        return cell.run(input, weight, bias, h_0 and without_lod(h_0))[0]
+    # When h_0 needs no gradient, Fluid also skips those of the first step's weight and reset gate.
+    frozen = stopped(weight)
+
+    def step(row: Value, cut_row: Value, h: Value, is_later: Value) -> tuple[Value, list[Value]]:
+        first, later = cell.step(cut_row, h, frozen, None)[0], cell.step(row, h, weight, None)[0]
+        h = first + is_later * (later - first)
+        return h, [h, is_later * 0 + 1]
+
+    rows = input + reshaped(bias, [-1]) if bias else input
+    update, reset, new = layers.split(rows, 3)
+    cut = layers.concat([update, stopped(reset), new], 1)
+    return layers.recurrent([rows, cut], step, [without_lod(h_0), 1], (), cell.reverse)[0]
 
 
 def gru_unit(
@@ -151,9 +159,9 @@ def gru_unit(
 def gru_step(
     input: Value, hidden: Value, weight: Value, bias: Value | None, origin_mode: bool = False
 ) -> tuple[Value, Value, Value]:
-    return DynamicGru("sigmoid", "tanh", origin_mode).step(
-        without_lod(input), without_lod(hidden), weight, bias
-    )
+    cell = DynamicGru("sigmoid", "tanh", origin_mode)
+    hidden, reset, gates = cell.step(without_lod(input), without_lod(hidden), weight, bias)
+    return hidden, stopped(reset), stopped(gates)
 
 
 def lstm_unit(

@@ -10,9 +10,9 @@ from lodtrain.fluid.framework import Value, Variable, current_block
 from lodtrain.fluid.layers.arithmetic import activated
 from lodtrain.fluid.layers.nn import product
 from lodtrain.fluid.layers.tensor import as_matrix, cast, on_rows, without_lod
-from lodtrain.fluid.operators import operator
+from lodtrain.fluid.operators import operator, stopped
 from lodtrain.fluid.param_attr import Attr, LayerHelper, as_attr
-from lodtrain.fluid.refusal import refuse_arguments
+from lodtrain.fluid.refusal import ignored_by_fluid, refuse_arguments
 from lodtrain.layers.declare import apply
 from lodtrain.ops import sequence_edits as edits
 from lodtrain.ops.crf import CrfDecode, CrfLoss
@@ -95,9 +95,8 @@ def sequence_mask(
 def sequence_pad(
     x: Value, pad_value: Value, maxlen: int | None = None, name: str | None = None
 ) -> tuple[Value, ...]:
-    return tuple(
-        map(without_lod, layers.sequence_pad(x, pad_value, maxlen if maxlen and maxlen > 0 else None))
-    )
+    padded = layers.sequence_pad(x, stopped(pad_value), maxlen if maxlen and maxlen > 0 else None)
+    return tuple(map(without_lod, padded))
 
 
 @operator
@@ -125,7 +124,8 @@ def sequence_conv(
     act: str | None = None,
     name: str | None = None,
 ) -> Any:
-    refuse_arguments("sequence_conv", filter_stride=filter_stride != 1, **{"padding=False": padding is False})
+    refuse_arguments("sequence_conv", filter_stride=filter_stride != 1)
+    ignored_by_fluid("sequence_conv", padding=padding is False)
     helper = LayerHelper("sequence_conv", input.dtype, name)
     weight = helper.weight(param_attr, (filter_size * input.shape[1], num_filters))
     start = -(filter_size // 2) if padding_start is None else padding_start

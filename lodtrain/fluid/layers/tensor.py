@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from lodtrain import layers
 from lodtrain.fluid import unique_name
 from lodtrain.fluid.framework import Value, Variable, current_block, dtype_name
 from lodtrain.fluid.initializer import Constant, Initializer
-from lodtrain.fluid.operators import operator
+from lodtrain.fluid.operators import append, operator
 from lodtrain.fluid.param_attr import Attr, LayerHelper, start_with
 from lodtrain.layers.declare import apply
 from lodtrain.ops import checks
@@ -22,7 +23,7 @@ from lodtrain.ops.axes import Repeat, Reshape, ReshapeRows, Slice, Transpose, Un
 from lodtrain.ops.elementwise import Full, FullLike
 from lodtrain.ops.recurrent.op import DropLevels, RowPerSequence
 from lodtrain.ops.sequence_edits import SequenceConcat
-from lodtrain.ops.values import Cast
+from lodtrain.ops.values import Cast, Given
 
 END = 2**62
 
@@ -79,7 +80,20 @@ def create_tensor(dtype: DTypeLike, name: str | None = None, persistable: bool =
     return current_block().create_var(name, dtype=dtype, persistable=persistable)
 
 
-@operator
+def _constant(function: Callable[..., Any]) -> Callable[..., Any]:
+    """An `operator` whose result starts with `stop_gradient` set."""
+    record = operator(function)
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        out = record(*args, **kwargs)
+        out.stop_gradient = True
+        return out
+
+    return call
+
+
+@_constant
 def fill_constant(
     shape: Sequence[int], dtype: object, value: float, force_cpu: bool = False, out: None = None
 ) -> Value:
@@ -88,7 +102,7 @@ def fill_constant(
     return apply(Full(tuple(map(int, shape)), value, dtype_name(dtype)))  # type: ignore[arg-type]
 
 
-@operator
+@_constant
 def fill_constant_batch_size_like(
     input: Value,
     shape: Sequence[int],
@@ -113,13 +127,20 @@ def ones(shape: Sequence[int], dtype: DTypeLike, force_cpu: bool = False) -> Any
     return fill_constant(shape, dtype, 1)
 
 
-@operator
+@_constant
 def zeros_like(x: Value, out: None = None) -> Value:
     return apply(FullLike(0), x)
 
 
+def assign(input: Variable | np.ndarray, output: Variable | None = None) -> Any:
+    if isinstance(input, np.ndarray):
+        op = Given(input.shape, tuple(input.ravel().tolist()), dtype_name(input.dtype))
+        return append("assign", lambda: apply(op), [], [output])
+    return _assign(input, output)
+
+
 @operator
-def assign(input: Value, output: None = None) -> Value:
+def _assign(input: Value, output: None = None) -> Value:
     return input
 
 

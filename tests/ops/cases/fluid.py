@@ -12,7 +12,7 @@ from lodtrain.ops.axes import Repeat, Reshape, ReshapeRows, Slice, Transpose, Un
 from lodtrain.ops.elementwise import FullLike
 from lodtrain.ops.labels import CheckLabels, InTopK, NegativeLog
 from lodtrain.ops.recurrent.op import DropLevels
-from lodtrain.ops.values import Cast, Discrete
+from lodtrain.ops.values import Cast, Discrete, Given
 from tests.ops.case import Floats, Ids, Lengths, case
 
 
@@ -67,6 +67,7 @@ def _negative_log(x, labels):
     return apply(NegativeLog(), layers.sigmoid(x), apply(CheckLabels(19, ignored=3), labels))
 
 
+case("given", lambda x: x * apply(Given((2,), (3, -1), x.dtype)), lambda x: x * [3, -1], Floats(2))
 case("reshape rows", _on(ReshapeRows((2, 3))), lambda x: x.reshape(-1, 2, 3), Floats(6))
 case(
     "flatten and unflatten",

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager
+from itertools import product
 
 from benchmarks import workloads
 from benchmarks.harness import Side, Unavailable
@@ -14,8 +15,12 @@ _SPIN = "import os\nos.sched_setaffinity(0, [{core}])\nwhile os.getppid() == {pa
 
 
 def rows(bench):
-    for width in (128, 512):
-        job = workloads.job(bench, "sst2", f"model.encoder.hidden_size={width}")
+    for size, both in product((128, 512), ("true", "false")):
+        options = f"model.encoder.hidden_size={size}", f"model.encoder.bidirectional={both}"
+        job, width = (
+            workloads.job(bench, "sst2", *options),
+            f"{size}{'' if both == 'true' else ', one direction'}",
+        )
         yield from bench.measure(f"busy cores, width {width}, one sentence", _predicting, job, True)
         yield from bench.measure(f"busy cores, width {width}, many sentences", _predicting, job, False)
         yield from bench.measure(f"busy cores, width {width}, training", _training, job)

@@ -165,7 +165,7 @@ static void multiply_lanes(const void *job, int share, int shares) {
             if (p->lane != (share * it->lanes / shares + turn) % it->lanes) continue;
             if (p > it->products && p[-1].lane == p->lane && p[-1].out.data == p->addend.data)
                 for (unsigned spins = 1; p[-1].done < p[-1].row_blocks * p[-1].column_blocks; spins++)
-                    spin(spins);
+                    spin(spins, PATIENT_SPINS);
             multiply_blocks(p, it->workspaces + share * WORKSPACE);
         }
 }

@@ -50,7 +50,7 @@ static void loop_walk(const void *job, int direction, Walk *walk) {
         go_to_step(walk, loop->backward ? walk->steps - 1 - turn : turn, loop->reverse);
         for (const Stage *stage = stages; stage < stages + loop->count; stage++) {
             const Product *p = (const Product *)(const void *)stage->job;
-            if (stage->task) stage->task(stage->job, 0, walk->own);
+            if (stage->task) stage->task(stage->job, 0, walk->count);
             else step_product(walk, p->left, p->packed, p->addend, p->out);
         }
     }

@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-enum { MAX_THREADS = 64, SPINS_PER_YIELD = 256, SPINS_BEFORE_SLEEP = 1 << 15, FLOATS_PER_THREAD = 1 << 14 };
+enum { MAX_THREADS = 64, SPINS_BEFORE_SLEEP = 1 << 15, FLOATS_PER_THREAD = 1 << 14 };
 
 typedef void Task(const void *job, int share, int shares);
 typedef enum { IDLE, POSTED, RUNNING, DISMISSED } WorkerState;
@@ -33,8 +33,11 @@ static unsigned forks;
 static void count_fork(void) { forks++; }
 __attribute__((constructor)) static void watch_forks(void) { pthread_atfork(NULL, NULL, count_fork); }
 
-INLINE void spin(unsigned count) {
-    if (count % SPINS_PER_YIELD) relax();
+/* Yielding may cost the rest of a time slice, so a thread is patient where the wait should be short. */
+enum { IDLE_SPINS = 256, PATIENT_SPINS = 4096 };
+
+INLINE void spin(unsigned count, unsigned per_yield) {
+    if (count % per_yield) relax();
     else sched_yield();
 }
 
@@ -53,7 +56,7 @@ static void *work(void *argument) {
         for (unsigned spins = 1; spins < SPINS_BEFORE_SLEEP; spins++) {
             if (worker->state == DISMISSED) return NULL;
             if (worker->state == POSTED) run_if_posted(pool, (int)(worker - pool->workers)), spins = 0;
-            else spin(spins);
+            else spin(spins, IDLE_SPINS);
         }
         pthread_mutex_lock(&pool->lock);
         pool->sleepers++;
@@ -107,20 +110,7 @@ static void run_shares(Pool *pool, Task *task, const void *job, int shares) {
     task(job, 0, shares);
     for (int share = 1; share < shares; share++) {
         run_if_posted(pool, share); /* rather than wait for a worker that has not even begun */
-        for (unsigned spins = 1; pool->workers[share].state != IDLE; spins++) spin(spins);
+        for (unsigned spins = 1; pool->workers[share].state != IDLE; spins++) spin(spins, PATIENT_SPINS);
     }
     restore_denormals(mode);
-}
-
-typedef struct {
-    _Alignas(64) atomic_int arrived, round;
-} Barrier;
-
-static void meet(Barrier *barrier, int members) {
-    int round = barrier->round;
-    if (++barrier->arrived == members) {
-        barrier->arrived = 0;
-        barrier->round++;
-    }
-    for (unsigned spins = 1; barrier->round == round; spins++) spin(spins);
 }

@@ -50,7 +50,7 @@ def select(
     `local_rank` picks among the visible GPUs, unless the device names one. `precision` is that of the matrix
     products. Only the CPU has bfloat16 and int8, so with those the device `auto` stays there.
     """
-    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", device):
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]+)?", str(device)):
         raise UserError(f"unknown device {device!r}. Use auto, cpu, cuda or cuda:N")
     if threads and not (isinstance(threads, Integral) and threads >= 1):
         raise UserError(f"threads must be a whole number of at least 1, or None for all. Got {threads!r}")

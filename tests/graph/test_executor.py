@@ -152,3 +152,5 @@ def test_layers_need_a_program():
 def test_an_unknown_device_is_a_user_error():
     with pytest.raises(lt.UserError, match="unknown device 'tpu'"):
         lt.Executor("tpu")
+    with pytest.raises(lt.UserError, match="unknown device None"):
+        lt.Executor(None)

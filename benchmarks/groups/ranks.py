@@ -74,7 +74,7 @@ def _milliseconds(function, inputs):
 def _parts(trainer):
     """The time of the heaviest share of a batch, and of the update, which every rank makes in full."""
     from lodtrain.data import plan_batches
-    from lodtrain.graph import SparseRows, dense
+    from lodtrain.graph import Context, SparseRows, dense
     from lodtrain.model import Objective
     from lodtrain.training.distributed.accumulate import partition
 
@@ -107,8 +107,8 @@ def _parts(trainer):
             sum(gradient.ids.nbytes + gradient.rows.nbytes for gradient in sparse) / 1e3,
         )
     whole = [gradients(batch) for batch in plan]
-    losses = backend.zeros((1,), "float32")
-    found["update"] = _milliseconds(lambda given: trainer.updater.step(given, losses, 1e-3, 1000), whole)
+    context, losses = Context(backend, step=1000), backend.zeros((1,), "float32")
+    found["update"] = _milliseconds(lambda given: trainer.updater.apply(context, given, losses), whole)
     size = sum(gradient.nbytes for gradient in whole[0].values() if not isinstance(gradient, SparseRows))
     return found | {"dense gradients": ("kB", size / 1e3)}
 

@@ -120,7 +120,7 @@ class Updater:
         return Fault(count, f"the gradient of {name!r}")
 
     def dense_gradients(self) -> tuple[Array, dict[Variable, Array]]:
-        """The buffer for all gradients but the tables', and its views. `step` need not copy those."""
+        """The buffer for all gradients but the tables', and its views. `apply` need not copy those."""
         views = {weight: self._gradient_views[weight] for weight in self._weights}
         return self._gradient[: self._end_of(self._weights)], views
 

@@ -15,12 +15,10 @@ _SPIN = "import os\nos.sched_setaffinity(0, [{core}])\nwhile os.getppid() == {pa
 
 
 def rows(bench):
-    for size, both in product((128, 512), ("true", "false")):
-        options = f"model.encoder.hidden_size={size}", f"model.encoder.bidirectional={both}"
-        job, width = (
-            workloads.job(bench, "sst2", *options),
-            f"{size}{'' if both == 'true' else ', one direction'}",
-        )
+    for size, bidirectional in product((128, 512), (True, False)):
+        options = f"model.encoder.hidden_size={size}", f"model.encoder.bidirectional={bidirectional}"
+        job = workloads.job(bench, "sst2", *options)
+        width = size if bidirectional else f"{size}, one direction"
         yield from bench.measure(f"busy cores, width {width}, one sentence", _predicting, job, True)
         yield from bench.measure(f"busy cores, width {width}, many sentences", _predicting, job, False)
         yield from bench.measure(f"busy cores, width {width}, training", _training, job)

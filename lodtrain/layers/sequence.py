@@ -94,19 +94,21 @@ def sequence_conv(
     param_attr: WeightAttr = None,
     act: Act = None,
     name: str | None = None,
+    dilation: Size = 1,
 ) -> Variable:
-    """out[t] = act([x[t + s], ..., x[t + s + filter_size - 1]] @ w + b), with zeros outside the sequence.
+    """out[t] = act([x[t + s], x[t + s + d], ...] @ w + b), with zeros outside the sequence.
 
     Args:
         num_filters: The output's width.
         filter_size: The number of rows that one output sees.
         filter_stride: Keep every n-th output, starting with the first.
         padding: Only True: there is an output for every row.
-        padding_start: s. By default -(filter_size // 2); 1 - filter_size sees no later row.
+        padding_start: s. By default -(filter_size // 2) * d; (1 - filter_size) * d sees no later row.
         act: The activation.
+        dilation: d, the distance between the rows that one output sees.
     """
-    start = -(filter_size // 2) if padding_start is None else padding_start
-    windows = apply(SequenceWindows(filter_size, start, filter_stride), input)
+    start = -(filter_size // 2) * dilation if padding_start is None else padding_start
+    windows = apply(SequenceWindows(filter_size, start, filter_stride, dilation), input)
     name = name or current_program().unique_name("sequence_conv")
     return activated(projection([windows], (None,), num_filters, param_attr, bias_attr, name), act)
 

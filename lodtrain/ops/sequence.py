@@ -77,30 +77,39 @@ class SequenceSoftmax(Op):
 
 
 class SequenceWindows(Op):
-    """For every `stride`-th row t, the rows t + start up to t + start + size side by side; zeros outside."""
+    """For every `stride`-th row t, `size` rows side by side: from t + start on, `dilation` apart.
+
+    Rows outside the sequence are zeros.
+    """
 
     size: int
     start: int
     stride: int = 1
+    dilation: int = 1
     lowers = True
 
     @property
+    def span(self) -> int:
+        """From a window's first row to its last."""
+        return (self.size - 1) * self.dilation
+
+    @property
     def reach(self) -> Reach:
-        if self.start + self.size > 1:
+        if self.start + self.span > 0:
             return "whole"
         return "past" if self.start < 0 or self.stride > 1 else "row"
 
     @property
     def reach_note(self) -> str:
         if self.reach == "whole":
-            return f"sees later rows (padding_start: {1 - self.size} sees none)"
+            return f"sees later rows (padding_start: {-self.span} sees none)"
         return "keeps no rows of the chunk before"
 
     @property
     def offsets(self) -> Indices:
         """From a row to each row of its window."""
-        start = min(max(self.start, -_FAR), _FAR)
-        return np.arange(start, start + self.size)
+        offsets = range(self.start, self.start + self.span + 1, self.dilation)
+        return np.array([min(max(offset, -_FAR), _FAR) for offset in offsets], np.int64)
 
     def infer(self, x: Variable) -> list[Spec]:
         checks.sequences("sequence_conv", x)

@@ -82,6 +82,7 @@ MODELS = {
   out: {type: regressor, target: price}""",
     "ctc": """
   conv: {type: sequence_conv, input: [signal, shape], num_filters: 4, filter_size: 4, filter_stride: 2}
+  wide: {type: sequence_conv, num_filters: 4, dilation: 2}
   twice: {type: sequence_repeat, times: 3}
   rnn: {type: basic_lstm, hidden_size: 3, bidirectional: true}
   out: {type: ctc, target: title}

@@ -55,6 +55,14 @@ def assert_same_scores(m):
     np.testing.assert_allclose(got, m.out(rows), atol=1e-5)
 
 
+def test_a_dilated_convolution_is_centred_as_in_pytorch(imported):
+    modules = tagger("lstm")
+    modules.conv = nn.Conv1d(4, 6, 3, padding=2, dilation=2)
+    model = TAGGER.replace("num_filters: 6", "num_filters: 6, dilation: 2") % "lstm"
+    imported(modules, model, "model.encoder.join_directions=true", "--rename", "rnn.*=encoder.*")
+    assert_same_scores(modules)
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_it_reproduces_pytorch(cell, dtype, imported):

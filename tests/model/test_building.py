@@ -118,6 +118,7 @@ def test_initial_states_are_laid_out_by_layer_then_direction(tmp_path):
         ("out: {type: classifier, input: age, target: topic, class_weights: {z: 2}}", 0, "no class 'z'"),
         (EMBED + "rnn: {type: basic_gru, hidden_size: 3, bidirectional: true}\n" + LM, 1, "is bidirectional"),
         (EMBED + "conv: {type: sequence_conv, num_filters: 3}\n" + LM, 1, "padding_start: -2"),
+        (EMBED + "conv: {type: sequence_conv, num_filters: 3, dilation: 4}\n" + LM, 1, "padding_start: -8"),
         (EMBED + "back: {type: sequence_reverse}\n" + LM, 1, "would see the tokens"),
         (
             EMBED + RNN + "mix: {type: fc, input: [embed, rnn.last], size: 2}\n" + LM,

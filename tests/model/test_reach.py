@@ -52,6 +52,8 @@ LAYERS = {  # whether it sees no later row, and whether it can read chunks
     "{type: wrapped_gru}": (True, False),
     cell(ADD): (True, True),
     "{type: convolved, start: -1}": (False, False),
+    "{type: sequence_conv, num_filters: 4, dilation: 2, padding_start: -4}": (True, False),
+    "{type: sequence_conv, num_filters: 4, dilation: 2, padding_start: -3}": (False, False),
     "{type: centred}": (False, False),
     "{type: wrapped_gru, bidirectional: true}": (False, False),
     cell(ADD, reverse="true"): (False, False),

@@ -42,11 +42,12 @@ case("repeat", lambda x: layers.sequence_repeat(x, 3), lambda x: x.repeat(3, 0),
 case("softmax", layers.sequence_softmax, lambda x: np.exp(log_softmax(x.T).T), Floats(3, scale=5))
 
 
-def _convolved(x, w, b, size, start, stride):
+def _convolved(x, w, b, size, start, stride, dilation=1):
     def row(t):
         return x[t] if 0 <= t < len(x) else np.zeros(x.shape[1])
 
-    windows = [np.concatenate([row(t + start + k) for k in range(size)]) for t in range(0, len(x), stride)]
+    taps = [start + k * dilation for k in range(size)]
+    windows = [np.concatenate([row(t + tap) for tap in taps]) for t in range(0, len(x), stride)]
     return np.array([window @ w + b for window in windows])
 
 
@@ -59,6 +60,21 @@ for size, start, stride in [(3, -1, 1), (4, -3, 2), (2, 1, 1)]:
         partial(_convolved, size=size, start=start, stride=stride),
         Floats(7),
     )
+
+case(
+    "dilated conv, centred",
+    partial(layers.sequence_conv, num_filters=19, filter_size=3, dilation=2),
+    partial(_convolved, size=3, start=-2, stride=1, dilation=2),
+    Floats(7),
+)
+case(
+    "dilated conv, causal with a stride",
+    partial(
+        layers.sequence_conv, num_filters=3, filter_size=2, filter_stride=2, padding_start=-3, dilation=3
+    ),
+    partial(_convolved, size=2, start=-3, stride=2, dilation=3),
+    Floats(7),
+)
 
 
 def _beside(x, *rows):

@@ -75,20 +75,22 @@ class Shortcuts:
     @np.errstate(all="ignore")
     def _fitted(self, head: Head, shortcut: Shortcut) -> dict[str, Array]:
         trainer, features = self._trainer, shortcut.features
+        own = [*features.parameters, *features.settings]
         wanted = [parameter for parameter in features.parameters if not parameter.stop_gradient]
         if not wanted:
             return {}
         log.info(f"Fitting the shortcut of {head.name!r}.")
-        scope, assembly = self._host_scope(features.parameters), trainer.network.assembly
+        scope, assembly = self._host_scope(own), trainer.network.assembly
         runner = Runner(_part(assembly.program, loss=shortcut.loss), self._cpu, [], wanted)
-        parameters = {parameter: scope.weight(parameter, self._cpu).rows for parameter in wanted}
+        held = {parameter: scope.weight(parameter, self._cpu).rows for parameter in own}
+        parameters = {parameter: values for parameter, values in held.items() if not parameter.stop_gradient}
 
         def gradients(batch: Batch) -> Gradients:
             scope.changed()
             return runner(assembly.feed(batch), scope, training=True)[1]
 
         try:
-            features.fit(Fit(trainer.dataset, parameters, gradients, self._cpu, trainer.config.seed))
+            features.fit(Fit(trainer.dataset, parameters, gradients, self._cpu, trainer.config.seed, held))
         except ValueError as error:
             raise length_error(error) from error
         if not all(np.isfinite(values).all() for values in parameters.values()):
@@ -98,7 +100,7 @@ class Shortcuts:
 
     @np.errstate(all="ignore")
     def _mixed(self, head: Head, shortcut: Shortcut, valid: Dataset) -> dict[str, Array]:
-        """The shares with the least loss on valid. Where valid says little, they stay near even."""
+        """The shares with the least loss on valid. Where valid says little, they stay near the first."""
         network, sides = self._trainer.network, [shortcut.network[0], shortcut.alone[0]]
         if head not in self._runs:
             forward = Forward(network.assembly, self._trainer.backend, sides)
@@ -111,10 +113,10 @@ class Shortcuts:
             for share, value in zip(shortcut.shares, mix, strict=True):
                 scope[share.name] = [value]
             losses = (runner(feed, scope)[0][head.loss].rows.sum(dtype=np.float64) for feed in feeds)
-            return float(sum(losses)) + sum((value - shortcut.even_share) ** 2 for value in mix)
+            return float(sum(losses) + np.square(np.subtract(mix, shortcut.first_shares)).sum())
 
         is_free = [not share.stop_gradient for share in shortcut.shares]
-        first, second = np.where(is_free, shortcut.even_share, self._shares(shortcut)).tolist()
+        first, second = np.where(is_free, shortcut.first_shares, self._shares(shortcut)).tolist()
         try:
             best = _least(cache(loss), (first, second), is_free)
         except ValueError as error:

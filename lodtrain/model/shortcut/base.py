@@ -35,6 +35,7 @@ class Fit(NamedTuple):
     gradients: Callable[[Batch], Gradients]  # of the head's own loss sum, on the shortcut's scores alone
     backend: Backend
     seed: int
+    values: dict[Variable, Array]  # to read; of the frozen parameters too
 
 
 class Features(ABC):
@@ -45,6 +46,8 @@ class Features(ABC):
     # Features that can fit train perfectly leave no error to learn from. The network then learns the
     # target itself, and else what the shortcut gets wrong.
     memorises: ClassVar[bool]
+    # If so, the network counts only as far as valid shows that it helps, and without valid not at all.
+    leads: ClassVar[bool] = False
 
     scores: Variable
 
@@ -58,6 +61,7 @@ class Features(ABC):
         self.field = assembly.fields[options.input]
         self.where = options.where()
         self.parameters: list[Variable] = []  # the last axis of each runs along the scores
+        self.settings: list[Variable] = []  # those that define the features, of any shape
         self._name = name
 
     @staticmethod
@@ -71,6 +75,10 @@ class Features(ABC):
     def parameter(self, suffix: str, *shape: int) -> Variable:
         self.parameters.append(constant_parameter(f"{self._name}_{suffix}", shape))
         return self.parameters[-1]
+
+    def setting(self, suffix: str, *shape: int) -> Variable:
+        self.settings.append(constant_parameter(f"{self._name}_{suffix}", shape))
+        return self.settings[-1]
 
 
 def constant_parameter(name: str, shape: tuple[int, ...], value: float = 0.0) -> Variable:

@@ -39,10 +39,11 @@ class Shortcut:
         name = context.name
         self.features = features = kind(options, context.assembly, f"{name}_shortcut", target, scores.width)
         self.alone = [features.scores, *(features.parameter("transition", *own.shape) for own in constants)]
-        self.even_share = 0.5 if kind.memorises else 1.0
+        even = 0.5 if kind.memorises else 1.0
+        self.first_shares = (0.0, 1.0) if kind.leads else (even, even)
         self.shares = [
-            constant_parameter(f"{name}_mix_{side}", (1,), self.even_share)
-            for side in ("network", "shortcut")
+            constant_parameter(f"{name}_mix_{side}", (1,), share)
+            for side, share in zip(("network", "shortcut"), self.first_shares, strict=True)
         ]
         pairs = list(zip(network, self.alone, strict=True))
         add, times = layers.elementwise_add, layers.elementwise_mul
@@ -54,7 +55,7 @@ class Shortcut:
     @property
     def parameters(self) -> list[Variable]:
         """Those that the optimiser leaves alone."""
-        return [*self.features.parameters, *self.shares]
+        return [*self.features.parameters, *self.features.settings, *self.shares]
 
     def without_network(self, run: Run) -> Run:
         """A run that fetched `alone`, as if those were the head's outputs."""

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from lodtrain.advice.init import series
 from lodtrain.advice.init.choice import choose_task
 from lodtrain.advice.init.columns import Profile
 from lodtrain.advice.init.draft import Draft
@@ -82,6 +83,7 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
         draft.set_data("valid", None, "too few examples to hold any out")
     elif draft.shortcut:  # a text model gains from each example, and chooses little on valid
         draft.data["valid"] = min(max(round(_ENOUGH_VALID / draft.size, 2), _LEAST_SHARE), _USUAL_SHARE)
+    series.adapt(draft, sample)
     _place(draft, {"train": train} | _siblings(draft, files, task.target), output)
     return draft
 

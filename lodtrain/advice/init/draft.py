@@ -14,7 +14,7 @@ from lodtrain.data.example import folded
 
 # A field's name starts with a letter, and is no word that YAML reads as something else.
 _FIELD_NAME = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[^\W\d]\w*", re.I)
-_LAYER_NAME = re.compile(r"(embed|spell|encoder|pool|hidden|drop|out)(_.*)?")
+_LAYER_NAME = re.compile(r"(embed|spell|conv(?=_)|encoder|pool|hidden|drop|out)(_.*)?")
 
 
 @final
@@ -28,6 +28,7 @@ class Draft:
     sequences: list[list[str]] = dataclasses.field(default_factory=list)
     extras: list[str] = dataclasses.field(default_factory=list)
     shortcut: str = ""  # the field for the head's shortcut
+    series_steps: dict[str, int] = dataclasses.field(default_factory=dict)  # see series.py
     target: str = ""
     head: str = ""  # its type
     answers: Literal["example", "step", "horizon"] = "example"  # what the head reads a row for

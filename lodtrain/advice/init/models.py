@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, NamedTuple, TypeAlias
 
+from lodtrain.advice.init import series
 from lodtrain.advice.init.draft import Draft
 
 Section: TypeAlias = dict[str, Any]
@@ -29,7 +30,7 @@ def choose_model(draft: Draft) -> Section:
     summaries = [_vectors(draft, model, name) for name in draft.extras]
     for names in draft.sequences:
         suffix = f"_{names[0]}" if len(draft.sequences) > 1 else ""
-        inputs = [_vectors(draft, model, name) for name in names]
+        inputs = series.shortened(draft, model, names, [_vectors(draft, model, name) for name in names])
         width = 128 if by_step else 64
         encoder: Section = {"type": "basic_lstm", "input": _one_or_all(inputs), "hidden_size": width}
         if not draft.is_causal:
@@ -47,7 +48,9 @@ def choose_model(draft: Draft) -> Section:
     head: Section = {"type": draft.head, "target": draft.target}
     if draft.shortcut:
         head["shortcut"] = draft.shortcut
-        draft.reasons["model.out"] = "the shortcut is a linear model of the text, beside the network"
+        draft.reasons.setdefault(
+            "model.out", "the shortcut is a linear model of the text, beside the network"
+        )
     if draft.head == "decoder":
         head |= {"embedding_size": 32, "dropout_prob": 0.3, "label_smoothing": 0.1}
     elif draft.head != "regressor":
@@ -94,6 +97,8 @@ def _is_judged_by_loss(draft: Draft) -> bool:
 def _pace(draft: Draft) -> _Pace:
     if draft.head == "decoder":
         return _Pace(effort=320, lr=0.005, clip_norm=1)
+    if draft.series_steps:
+        return _Pace(*series.PACE)
     if draft.shortcut:
         return _Pace(effort=120 if draft.answers == "step" else 75, lr=0.008)
     return _Pace(effort=200, lr=0.003 if draft.data.get("stream") else 0.006)

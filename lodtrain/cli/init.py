@@ -19,7 +19,7 @@ _TASKS = ("classify", "regress", "tag", "forecast", "next", "transcribe", "langu
 @click.option("--target", metavar="COLUMN", help="The column to predict. Default: guessed.")
 @click.option("--task", type=click.Choice(_TASKS), help="What to learn. Default: guessed.")
 @click.option("--id", "ids", metavar="COLUMN", multiple=True, help="Rows that agree in it form a sequence.")
-@click.option("--time", metavar="COLUMN", help="The dates or numbers that order a sequence's rows.")
+@click.option("--time", metavar="COLUMN", multiple=True, help="The dates or numbers that order its rows.")
 @click.option("--horizon", metavar="N", type=click.IntRange(min=1), help="The rows to forecast. Default: 1.")
 @click.option("--pretrained", metavar="NAME", help="Add a frozen text encoder, from the hub or a folder.")
 @click.option("--output", metavar="FILE", help="The config to write. Default: DATA's name, with .yaml.")
@@ -29,7 +29,7 @@ def init(
     target: str | None,
     task: str | None,
     ids: tuple[str, ...],
-    time: str | None,
+    time: tuple[str, ...],
     horizon: int | None,
     pretrained: str | None,
     output: str | None,

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from lodtrain.data.backtest import Backtest
 from lodtrain.lod import Indices, LoDTensor
 
 
@@ -15,13 +16,14 @@ class Batch(NamedTuple):
     `unseen[field]` names the ids past a field's classes (see `Field.names`). A multi-hot row has no room
     for those, so `missed[field]` counts them for each example of a `labels` field. For a `spans` field,
     it has an entry for each token, which `Field.untagged_spans` reads. For a `pretrained` field, it has the
-    tokens' ids.
+    tokens' ids. Windows of a dataset come with their `backtest`.
     """
 
     feed: dict[str, LoDTensor]
     examples: Indices
     unseen: Mapping[str, Sequence[str]] = MappingProxyType({})
     missed: Mapping[str, Indices] = MappingProxyType({})
+    backtest: Backtest | None = None
 
 
 def by_example(values: list[Any], like: LoDTensor) -> list[Any]:

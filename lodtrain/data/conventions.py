@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import final
 
 from lodtrain.data.numbers import Mark, NumberReader, NumberStyle
+from lodtrain.data.times import Step
 from lodtrain.errors import log
 from lodtrain.options import Options, option
 
@@ -19,6 +20,7 @@ class Conventions(Options):
 
     numbers: dict[str, NumberStyle] = option("By column.", default={})
     date_order: str | None = option("That of order_by, as in '%d %m %Y', if train showed it.", default=None)
+    step: Step | None = option("That of order_by, under a window.", default=None)
     written_lists: bool = option("Whether a cell such as ['a', 'b'] is a list of tokens.", default=True)
 
 
@@ -29,6 +31,7 @@ class Reading:
     def __init__(self, decimal: Mark | None, conventions: Conventions, is_train: bool) -> None:
         self.written_lists = conventions.written_lists
         self.date_order = None if is_train else conventions.date_order
+        self.step = None if is_train else conventions.step
         self.is_train = is_train
         self._decimal = decimal
         self._styles = conventions.numbers
@@ -65,4 +68,6 @@ class Reading:
             if len(shown) == 1:
                 ((mark, dialect),) = shown
                 styles[column] = replace(style, mark=mark, dialect=dialect, is_whole=not style.mark)
-        return Conventions(numbers=styles, date_order=self.date_order, written_lists=self.written_lists)
+        return Conventions(
+            numbers=styles, date_order=self.date_order, step=self.step, written_lists=self.written_lists
+        )

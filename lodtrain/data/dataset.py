@@ -5,37 +5,27 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypeAlias, final
+from typing import TypeAlias, final
 
 import numpy as np
 
+from lodtrain.data.backtest import LENT, LINES, TIMES, TRUTH, Backtest
 from lodtrain.data.batch import Batch
-from lodtrain.data.blocks import blocks
+from lodtrain.data.blocks import blocks, joined, pieces
 from lodtrain.data.fields import Field, Raw
-from lodtrain.data.options import Window
+from lodtrain.data.fields.base import scale_windows
+from lodtrain.data.fields.numeric import NumericField
 from lodtrain.data.schema import store_fields
+from lodtrain.data.windows import Window, Windows
 from lodtrain.errors import Where
 from lodtrain.lod import Array, Indices, Level, LoDTensor, flatten, tensor
 
-# The fields of some examples, by name. Under LINES, a table may hold each example's file, line and
-# group key. The first and the last index its symbols.
+# The fields of some examples, by name, and the notes that backtest.py names.
 Table: TypeAlias = dict[str, Raw]
-LINES = "@lines"
 
 
-class Windows(NamedTuple):
-    """Each window's series, and its first step counted over all series. No step is copied until taken."""
-
-    owners: Indices
-    starts: Indices
-    length: int
-
-    @classmethod
-    def over(cls, series: Level, window: Window) -> Windows:
-        room = series.lengths - window.length - window.horizon
-        windows = Level.from_lengths(np.maximum(room // window.stride + 1, 0))
-        starts = series.offsets[windows.owners] + windows.positions * window.stride
-        return cls(windows.owners, starts, window.length)
+def windows_of(table: Table, series: Level, window: Window) -> Windows:
+    return Windows.over(series, window, table[LENT].values.rows[:, 0] if LENT in table else 0)
 
 
 @final
@@ -53,7 +43,7 @@ class Dataset:
         windows: Windows | None = None,
         stream: bool = False,
         fingerprint: str | None = None,
-        lines: Raw | None = None,
+        notes: Table | None = None,
     ) -> None:
         self.fields = fields
         self.unseen = unseen
@@ -61,13 +51,18 @@ class Dataset:
         self._tensors = _sharing_levels(tensors)
         self._windows = windows
         self._fingerprint = fingerprint
-        self._lines = lines
+        self._notes = notes or {}
+        self._lines = self._notes.get(LINES)
+        self._backtest = Backtest(windows, self._notes, {}) if windows else None
 
     @classmethod
     def encode(
         cls, fields: Mapping[str, Field], raw: Table, window: Window | None = None, stream: bool = False
     ) -> Dataset:
         encoded = {name: Raw(*field.encode(raw[name])) for name, field in fields.items()}
+        for name, field in fields.items():
+            if window and field.options.in_future and isinstance(field, NumericField):
+                encoded[TRUTH + name] = Raw(joined(map(field.filled, pieces(raw[name].values))))
         return cls.from_table(fields, raw | encoded, window, stream)
 
     @classmethod
@@ -83,32 +78,40 @@ class Dataset:
         windows = None
         if window is not None:
             series = next(table[name].values.levels[0] for name, field in fields.items() if field.lod_level)
-            windows = Windows.over(series, window)
+            windows = windows_of(table, series, window)
         tensors = {name: table[name].values for name in fields}
         unseen = {name: table[name].symbols for name in fields}
-        return cls(fields, tensors, unseen, windows, stream, fingerprint, table.get(LINES))
+        notes = {name: raw for name, raw in table.items() if name[0] == "@" and (window or name != TIMES)}
+        return cls(fields, tensors, unseen, windows, stream, fingerprint, notes)
 
     @property
     def table(self) -> Table:
         """The encoded arrays, before windows cut them. A field's `symbols` are its unseen classes."""
         fields = {name: Raw(values, self.unseen[name]) for name, values in self._tensors.items()}
-        return fields | ({LINES: self._lines} if self._lines else {})
+        return fields | self._notes
+
+    @property
+    def backtest(self) -> Backtest | None:
+        """That of all the windows, if the examples are windows."""
+        return self._backtest
 
     def where(self, example: int) -> Where:
         """The line on which an example starts. A window or a stream has none."""
-        if self._lines is None:
+        if self._lines is None or self._windows:
             return Where()
         source, line, _ = self._lines.values.rows[example].tolist()
         return Where(self._lines.symbols[source], line or None)
 
     def key(self, example: int) -> str:
         """What tells a person which example this is: its values of `group_by`, or else `where`."""
+        if backtest := self._backtest_of(np.array([example])):
+            return f"{backtest.ids()[0]}, up to {backtest.times()[0]}"
         group = self._lines.symbols[self._lines.values.rows[example, 2]] if self._lines else ""
         return group or str(self.where(example))
 
     def __len__(self) -> int:
         if self._windows is not None:
-            return len(self._windows.starts)
+            return len(self._windows.origins)
         first = next(iter(self._tensors.values()))
         return first.levels[0].count if first.levels else len(first.rows)
 
@@ -116,7 +119,8 @@ class Dataset:
         """A field over the whole split. Ids may be int32. With windows this copies every one of them."""
         if self._windows is None and not self.fields[name].is_packed:
             return self._tensors[name]
-        alone = Dataset({name: self.fields[name]}, {name: self._tensors[name]}, self.unseen, self._windows)
+        needed = {own: self.fields[own] for own in (self.fields[name].options.leader, name) if own}
+        alone = Dataset(needed, {own: self._tensors[own] for own in needed}, self.unseen, self._windows)
         return alone.take(np.arange(len(self))).feed[name]
 
     def lengths(self, name: str | None = None) -> Indices:
@@ -127,9 +131,7 @@ class Dataset:
         levels = self._tensors[name].levels
         if self._windows is None:
             return flatten(levels).lengths
-        field = self.fields[name]
-        starts = self._windows.starts + (self._windows.length if field.options.in_future else 0)
-        ends = starts + (field.steps or 0)
+        starts, ends = self._windows.bounds(self.fields[name].options.in_future)
         for level in levels[1:]:
             starts, ends = level.offsets[starts], level.offsets[ends]
         return ends - starts
@@ -143,23 +145,28 @@ class Dataset:
             feed[name], left_out = field.finish(feed[name], self.unseen.get(name, ()))
             if left_out is not None:
                 missed[name] = left_out
-        return Batch(feed, examples, self.unseen, missed)
+        scale_windows(self.fields.values(), feed)
+        return Batch(feed, examples, self.unseen, missed, self._backtest_of(examples))
+
+    def _backtest_of(self, examples: Indices) -> Backtest | None:
+        whole = self._backtest
+        return whole and whole._replace(windows=whole.windows.take(examples))
 
     def select(self, examples: Indices) -> Dataset:
         """A dataset of only the chosen examples, as a training filter leaves it."""
         if self._windows is None:
-            lines = self._lines and self._lines.take(examples)
-            return Dataset(self.fields, self._gather(examples), self.unseen, stream=self.stream, lines=lines)
-        owners, starts, length = self._windows
-        chosen = Windows(owners[examples], starts[examples], length)
-        return Dataset(self.fields, self._tensors, self.unseen, chosen)
+            notes = {name: raw.take(examples) for name, raw in self._notes.items()}
+            return Dataset(self.fields, self._gather(examples), self.unseen, stream=self.stream, notes=notes)
+        return Dataset(
+            self.fields, self._tensors, self.unseen, self._windows.take(examples), notes=self._notes
+        )
 
     def fingerprint(self) -> str:
         """A digest of the content, which does not depend on the files' names or encoding."""
         if self._fingerprint:
             return self._fingerprint
         digest = hashlib.sha256(json.dumps([store_fields(self.fields), dict(self.unseen)]).encode())
-        arrays: list[Array] = [] if self._windows is None else [self._windows.starts]
+        arrays: list[Array] = [] if self._windows is None else [self._windows.bounds(in_future=False)[0]]
         for values in self._tensors.values():
             arrays += [values.rows, *(level.offsets for level in values.levels)]
         for array in arrays:
@@ -169,8 +176,8 @@ class Dataset:
         return digest.hexdigest()
 
     def _gather(self, examples: Indices) -> dict[str, LoDTensor]:
-        windows = self._windows
-        owners = examples if windows is None else windows.owners[examples]
+        windows = self._windows and self._windows.take(examples)
+        owners = examples if windows is None else windows.owners
         taken: dict[tuple[object, ...], tuple[Level, Indices]] = {}
         feed = {}
         for name, values in self._tensors.items():
@@ -182,9 +189,7 @@ class Dataset:
                 path += (level,)
                 if path not in taken:
                     if windows is not None and field.steps and not levels:
-                        starts = windows.starts[examples] + (windows.length if field.options.in_future else 0)
-                        cut = Level(np.arange(len(examples) + 1) * field.steps)
-                        taken[path] = cut, (starts[:, None] + np.arange(field.steps)).ravel()
+                        taken[path] = windows.steps(field.options.in_future)
                     else:
                         taken[path] = level.take(chosen)
                 part, chosen = taken[path]

@@ -13,6 +13,7 @@ import numpy as np
 from lodtrain.data.conventions import Reading
 from lodtrain.data.numbers import Mark
 from lodtrain.errors import UserError, Where, suggest
+from lodtrain.lod import Array
 
 Column: TypeAlias = int | str
 
@@ -103,6 +104,7 @@ class Example:
     key: Mapping[str, Any] | None = None
     rows: Sequence[Where] = ()  # where each step came from, if rows were gathered
     layout: Layout | None = None
+    times: Array | None = None  # of its steps, if `order_by` gives them; see data/times.py
     reading: Reading = dataclasses.field(init=False)  # `gather` sets it, before any field sees the example
 
     def __getitem__(self, column: Column) -> Any:
@@ -125,6 +127,10 @@ class Example:
 
     def sliced(self, steps: slice) -> Example:
         cells = [cell[steps] if isinstance(cell, list | tuple | np.ndarray) else cell for cell in self.cells]
-        part = Example(self.header, cells, self.where, self.key, self.rows[steps])
-        part.reading = self.reading
-        return part
+        return self.holding(cells, self.rows[steps], None if self.times is None else self.times[steps])
+
+    def holding(self, cells: Sequence[Any], rows: Sequence[Where], times: Array | None) -> Example:
+        """The same sequence with other steps."""
+        other = Example(self.header, cells, self.where, self.key, rows, None, times)
+        other.reading = self.reading
+        return other

@@ -15,13 +15,16 @@ from lodtrain.data.conventions import Reading
 from lodtrain.data.dataset import Dataset
 from lodtrain.data.example import Column, Example
 from lodtrain.data.fields import Field
+from lodtrain.data.horizons import Horizons
 from lodtrain.data.numbers import RECORDS
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers import UNSTATED, FileForm, Request, read_files
 from lodtrain.data.readers.groups import gather
 from lodtrain.data.readers.records import from_record
+from lodtrain.data.readers.wide import lengthened
 from lodtrain.data.schema import Collection
-from lodtrain.errors import UserError, Where
+from lodtrain.errors import Where
+from lodtrain.lod import Array
 
 
 @final
@@ -31,8 +34,7 @@ class Inputs:
     The known tags of the model's `targets` tell a column file from short sentences.
 
     Examples are yielded as their lines arrive, in constant memory, unless rows must first be gathered.
-    With a window, each series gives its last one. If one of the fields is `future`, the series' last
-    `horizon` rows hold it, and may leave the other columns empty.
+    With a window, each series gives its last one, or every one if a target has a class for each.
     """
 
     def __init__(
@@ -43,6 +45,7 @@ class Inputs:
         targets: Iterable[Field] = (),
     ) -> None:
         self._options = options
+        targets = list(targets)
         self._fields = fields
         self._field_options = {name: field.options for name, field in fields.items()}
         self._widths = {name: field.width for name, field in fields.items()}
@@ -57,11 +60,11 @@ class Inputs:
         only_input = inputs[0] if bare else None
         self._request = Request(options, needed, True, only_input, tags)
         self._cuts: dict[str, slice] = {}
-        self._steps = 0
-        if window := options.window:
-            horizon = window.horizon if any(field.options.in_future for field in fields.values()) else 0
-            self._steps = window.length + horizon
-            past, future = slice(-self._steps, -horizon or None), slice(-horizon, None)
+        self._horizons = None
+        self._each_window = any(field.steps and not field.lod_level for field in targets)
+        if (window := options.window) and any(field.steps for field in fields.values()):
+            self._horizons = Horizons(options, self._field_options)
+            past, future = slice(-window.horizon or None), slice(-window.horizon, None)
             self._cuts = {
                 name: future if field.options.in_future else past
                 for name, field in fields.items()
@@ -78,10 +81,15 @@ class Inputs:
         Under `group_by` or `window` a dict is a row, unless its cells are lists that hold a whole series.
         """
         places = map(Where, repeat(RECORDS), count(1))
-        return self._gathered(map(from_record, records, places, repeat(self._request)))
+        rows: Iterable[Example] = map(from_record, records, places, repeat(self._request))
+        if self._options.wide is not None:
+            rows = lengthened(rows, self._options, self._request.columns)
+        return self._gathered(rows)
 
     def encode(self, examples: Sequence[Example]) -> Batch:
         """One batch, whose `examples` count from 0."""
+        if self._horizons:
+            return self._collect(list(map(self._horizons.last_window, examples)))
         feed = {}
         for name, field in self._fields.items():
             if (values := field.encode_directly(examples)) is None:
@@ -102,9 +110,13 @@ class Inputs:
 
     def kept(self, example: Example, column: Column) -> object:
         """A column to copy into an answer. With a window, that of the row which the horizon follows."""
-        if (window := self._options.window) and example.rows and self._cuts:
-            return example[column][window.length - 1 - self._steps]
+        if self._horizons and example.rows:
+            return example[column][-1 - self._horizons.rows_ahead(example)]
         return example.kept(column)
+
+    def times_ahead(self, example: Example) -> Array | None:
+        """Those of the example's horizon, if it has times."""
+        return self._horizons.times_ahead(example) if self._horizons else None
 
     def _gathered(self, rows: Iterable[Example]) -> Iterator[Example]:
         reading = Reading(self._options.decimal, self._options.conventions, is_train=False)
@@ -114,16 +126,9 @@ class Inputs:
                 for column in self._columns:
                     example.header.index(column, example.where)
                 checked = example.header
-            for name in self._cuts:
-                for column in self._fields[name].options.columns(name):
-                    self._check_window_fits(example, column)
-            yield example
-
-    def _check_window_fits(self, example: Example, column: Column) -> None:
-        cell = example[column]
-        steps = len(cell) if isinstance(cell, list | tuple | np.ndarray) else 1
-        if steps < self._steps:
-            series = f"the series of {dict(example.key)}" if example.key else "this series"
-            raise UserError(
-                f"{series} has {steps} step(s), but the window takes {self._steps}", example.where
-            )
+            if self._horizons:
+                self._horizons.check(example)
+            if self._horizons and self._each_window:
+                yield from self._horizons.every_window(example)
+            else:
+                yield example

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 import re
 from typing import Any, Literal, TypeAlias, final
 
@@ -32,6 +33,12 @@ _WITH_UNIT = (
     ),
     re.compile(r"(?P<sign>)(?P<digits>.*\d)\s?(?P<unit>[^\d\s.,:+-]{1,10}\.?)"),
 )
+
+
+def is_missing(cell: object) -> bool:
+    if isinstance(cell, str):
+        return cell.strip().lower() in _MISSING
+    return cell is None or (isinstance(cell, numbers.Real) and math.isnan(cell))
 
 
 class NumberStyle(Options):

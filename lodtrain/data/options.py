@@ -8,12 +8,13 @@ import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from lodtrain.config import from_override
 from lodtrain.data.conventions import Conventions
 from lodtrain.data.example import Column, listed
 from lodtrain.data.fields import FieldOptions
+from lodtrain.data.windows import Window
 from lodtrain.errors import suggest
 from lodtrain.files.places import cache_home, expand_home
 from lodtrain.options import Count, Options, Share, Size, option
@@ -22,20 +23,39 @@ from lodtrain.options import Count, Options, Share, Size, option
 FORMATS: dict[str, str] = {}
 
 SPLITS = ("train", "valid", "test")
+SPACES = "spaces"  # as a delimiter
 
 
 class Last(Options):
     """The tail of train."""
 
-    last: Share = option("The share of train to take from its end.")
+    last: Size | Share = option("So many rows from the end of each series, or examples; or a share.")
 
 
-class Window(Options):
-    """How a long series is cut into examples."""
+class From(Options):
+    """The part of train from a time on."""
 
-    length: Size = option("Steps that the model sees.")
-    horizon: Count = option("Steps after them, held by the fields with `future: true`.", default=0)
-    stride: Size = option("Steps from one window to the next.", default=1)
+    from_: str = option("A date as 2024-10-01, with or without a time; or a number, if order_by has those.")
+
+
+class Groups(Options):
+    """Whole series, where a window would otherwise have each cut by time."""
+
+    groups: Share = option("The share of train's series to draw.")
+
+
+Split: TypeAlias = Share | str | list[str] | Last | From | Groups | None
+
+
+class Wide(Options):
+    """A series across a row. It gives the columns `value`, `time` (its columns' names) and `row`."""
+
+    first: int | str = option("The column of its first step.")
+    last: int | str | None = option("That of its last. Default: the row's last.", default=None)
+
+    @property
+    def columns(self) -> list[Column]:
+        return [self.first] if self.last is None else [self.first, self.last]
 
 
 class Remote(Options):
@@ -60,17 +80,21 @@ class DataOptions(Options):
         "Files by their path below root. Unless root is set, they are fetched into a cache.", default=None
     )
     train: str | list[str] = option("A path, a glob or a list of these, also inside a zip.")
-    valid: Share | str | list[str] | Last | None = option(
-        "Files, a share of train, its tail as {last: 0.1}, or null.", default=0.1
+    valid: Split = option(
+        "Files, a share of train, {last: 0.1}, {last: 168}, {from: 2024-10-01}, {groups: 0.2}, or null.",
+        default=0.1,
     )
-    test: Share | str | list[str] | Last | None = option("Like valid.", default=None)
+    test: Split = option("Like valid.", default=None)
     split_seed: Count | None = option("Decides which examples a share holds. Default: seed.", default=None)
     format: str | None = option("One of the formats below. Default: from the file's extension.", default=None)
     encoding: str | None = option(
         "Default: UTF-8 or UTF-16; stray bytes are cp1252, with a notice.", default=None
     )
     header: bool = option("Whether a table names its columns.", default=True)
-    delimiter: str | None = option("What separates a table's columns. Default: detected.", default=None)
+    delimiter: str | None = option(
+        "The character between a table's columns, or `spaces` for any run of them. Default: detected.",
+        default=None,
+    )
     decimal: Literal[".", ","] | None = option("The decimal mark. Default: detected.", default=None)
     pattern: str | None = option("A regular expression whose named groups split a line.", default=None)
     path_pattern: str | None = option("Its named groups add columns from a file's path.", default=None)
@@ -78,8 +102,13 @@ class DataOptions(Options):
     group_by: int | str | list[int | str] | None = option(
         "Rows that agree in these columns form one example.", default=None
     )
-    order_by: int | str | None = option("The column of numbers or dates that sorts them.", default=None)
-    date_format: str | None = option("How order_by writes dates, as in '%d/%m/%Y'.", default=None)
+    order_by: int | str | list[int | str] | None = option(
+        "The column of numbers or dates that sorts them, or a time's parts, as [date, hour].", default=None
+    )
+    date_format: str | None = option(
+        "How order_by writes dates, as in '%d/%m/%Y'; unix or unix_ms for a count since 1970.", default=None
+    )
+    wide: Wide | None = option("Read a series from the columns of each row.", default=None)
     window: Window | None = option("Cut each series into examples.", default=None)
     max_length: Size | None = option("Leave longer sequences out of training.", default=None)
     fields: dict[str, FieldOptions] = option("The fields, by name.")
@@ -89,7 +118,13 @@ class DataOptions(Options):
     def __post_init__(self) -> None:
         if self.download and "root" not in self.places:
             object.__setattr__(self, "root", cache_folder(self.download))
-        fields = {name: field.beside(self.fields, self.root) for name, field in self.fields.items()}
+        fields = {name: field.beside(name, self.fields, self.root) for name, field in self.fields.items()}
+        for name, field in fields.items():
+            if field.is_timed:  # it reads order_by, so each is the other's default
+                if self.order_by is None:
+                    object.__setattr__(self, "order_by", name if field.column is None else field.column)
+                if field.column is None:
+                    fields[name] = dataclasses.replace(field, column=self.order_by)
         object.__setattr__(self, "fields", fields)
         # A path typed in an override starts from the current folder, which a stored config cannot know.
         for key in SPLITS:
@@ -111,15 +146,27 @@ class DataOptions(Options):
         return [] if self.group_by is None else listed(self.group_by)
 
     @property
+    def time_columns(self) -> list[Column]:
+        return [] if self.order_by is None else listed(self.order_by)
+
+    @property
+    def reads_times(self) -> bool:
+        """Whether times matter beyond the order that they give."""
+        is_dated = any(isinstance(split, From) for split in (self.valid, self.test))
+        is_timed = any(field.is_timed for field in self.fields.values())
+        return is_dated or is_timed or bool(self.window and self.window.grid)
+
+    @property
     def structural_columns(self) -> dict[Column, str]:
         """The columns that gathering itself reads, each with the option that names it."""
-        ordering = {} if self.order_by is None else {self.order_by: "data.order_by"}
+        ordering = dict.fromkeys(self.time_columns, "data.order_by")
         return dict.fromkeys(self.group_columns, "data.group_by") | ordering
 
     def check(self) -> None:
         self._check_reading()
         self._check_fields()
         self._check_sequences()
+        self._check_times()
 
     def _check_reading(self) -> None:
         if self.format is not None and self.format not in FORMATS:
@@ -129,10 +176,10 @@ class DataOptions(Options):
         for name, remote in (self.download or {}).items():
             if {"", ".", ".."} & set(name.split("/")) or "\0" in name:
                 raise remote.error("name the file by a path below root, as in train/text.txt")
-        for key in (*SPLITS, "group_by"):
+        for key in (*SPLITS, "group_by", "order_by"):
             if getattr(self, key) in ([], ""):
                 raise self.error("this is empty. Give it a value, or leave it out", key)
-        shares = (split.last if isinstance(split, Last) else split for split in (self.valid, self.test))
+        shares = (size_of(split) for split in (self.valid, self.test))
         if sum(share for share in shares if isinstance(share, float)) >= 1:
             raise self.error("valid and test together leave nothing to train on", "valid")
         for key, pattern in (("pattern", self.pattern), ("path_pattern", self.path_pattern)):
@@ -141,8 +188,8 @@ class DataOptions(Options):
                     raise self.error("name a group for each column, as in (?P<label>\\w+)", key)
             except re.error as error:
                 raise self.error(f"not a regular expression: {error}", key) from None
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
-            raise self.error('give one character other than a quote. A tab is "\\t"', "delimiter")
+        if self.delimiter not in (None, SPACES) and not re.fullmatch('[^"\r\n]', self.delimiter or ""):
+            raise self.error('give one character other than a quote, or spaces. A tab is "\\t"', "delimiter")
         try:
             codecs.lookup(self.encoding or "utf-8")
         except (LookupError, ValueError):
@@ -157,10 +204,11 @@ class DataOptions(Options):
             if field.in_future and (self.window is None or not self.window.horizon):
                 raise field.error("this needs data.window, as in {length: 168, horizon: 24}", "future")
             field.check_beside(self.fields)
+            field.check_window(self.window is not None)
 
     def _check_sequences(self) -> None:
         fields = list(self.fields.values())
-        if self.order_by is not None and not self.gathers_rows:
+        if self.order_by is not None and not self.gathers_rows and not self.reads_times:
             raise self.error("order_by sorts the rows of a series. Add group_by or window", "order_by")
         if self.date_format is not None and self.order_by is None:
             raise self.error("date_format describes the column of order_by, which is not set", "date_format")
@@ -179,6 +227,26 @@ class DataOptions(Options):
             raise self.error("a window needs a series, tokens or tags field to hold its past", "window")
         if self.window.horizon and not any(field.in_future for field in fields):
             raise self.error("no field holds the horizon. Give the target `future: true`", "window")
+
+    def _check_times(self) -> None:
+        for name, field in self.fields.items():
+            if field.is_timed and field.columns(name) != self.time_columns:
+                message = f"this field reads the times of data.order_by, {self.order_by!r}. Remove this"
+                raise field.error(message, "column")
+        if self.window and self.window.grid and self.order_by is None:
+            raise self.window.error("only times show which steps are missing. Set data.order_by", "grid")
+        for key in SPLITS:
+            if isinstance(getattr(self, key), From) and self.order_by is None:
+                raise self.error("this needs the times of data.order_by, under group_by or window", key)
+            if isinstance(getattr(self, key), Groups) and self.stream:
+                raise self.error("a stream is one sequence. Give a share, as in 0.1", key)
+
+
+def size_of(split: Split) -> float | None:
+    """The share or the count that a split takes from train, if it states one."""
+    if isinstance(split, Last | Groups):
+        return split.last if isinstance(split, Last) else split.groups
+    return split if isinstance(split, float) else None
 
 
 def cache_folder(files: Mapping[str, Remote]) -> Path:

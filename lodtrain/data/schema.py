@@ -108,7 +108,7 @@ def _fields(options: DataOptions, fitted: Mapping[str, Fitted]) -> dict[str, Fie
     fields = {}
     for name, field in options.fields.items():
         steps = None
-        if options.window is not None and field.lod_level:
+        if options.window is not None and field.has_steps:
             steps = options.window.horizon if field.in_future else options.window.length
         fields[name] = field.field(name, fitted[field.owner(name)], steps)
     return fields

@@ -50,6 +50,7 @@ class Graph:
 
     def __init__(self, outer: Graph | None = None) -> None:
         self.constants: dict[str, Array] = outer.constants if outer else {}
+        self.shared: dict[str, list[str]] = {}  # values that one field computes, and others read
         self.inputs: list[onnx.ValueInfoProto] = []
         self.outputs: list[onnx.ValueInfoProto] = []
         self._nodes: list[onnx.NodeProto] = []

@@ -28,7 +28,9 @@ def _jsonl(predictor: Predictor) -> Writer:
 
 def _conll(predictor: Predictor) -> Writer:
     fields = {
-        name: head.field for name, head in predictor.answers.heads.items() if head.field.options.tags_steps
+        name: head.field
+        for name, head in predictor.answers.heads.items()
+        if head.field.options.tags_steps and not head.field.options.is_about_next_row
     }
     if not fields or predictor.keep or predictor.top_k or predictor.answers.in_spans:
         raise UserError("the conll format holds a tagger's tags, and no spans, kept column, top-k or layer")
@@ -48,12 +50,13 @@ class _Csv:
         answers = predictor.answers
         self._spread = {name for name, variable in answers.layers.items() if not variable.lod_level}
         self._spread.update(name for name, head in answers.heads.items() if head.fixed_shape)
+        self._by_step = predictor.forecasts if _takes_long_form(predictor) else []
         self._header: list[str] = []
         self._waiting: list[dict[str, Any]] = []  # rows without an answer, until one gives the header
 
     def __call__(self, examples: Sequence[Example], records: Sequence[Record]) -> str:
         rows: list[list[Any]] = []
-        for record in records:
+        for record in (row for whole in records for row in _steps(whole, self._by_step)):
             cells = dict(
                 cell for key, value in record.items() for cell in _cells(key, value, key in self._spread)
             )
@@ -66,6 +69,28 @@ class _Csv:
             rows += ([row.get(name) for name in self._header] for row in self._waiting)
             self._waiting.clear()
         return csv_lines(rows)
+
+
+def _takes_long_form(predictor: Predictor) -> bool:
+    """A model that version 0.1 could have trained keeps the one wide row that programs may be reading."""
+    answers = predictor.answers
+    fields = [field.options for field in answers.assembly.fields.values()]
+    is_new = any(field.is_timed or field.leader for field in fields)
+    return is_new or any(head.shortcut or len(head.quantile_levels) > 1 for head in answers.heads.values())
+
+
+def _steps(record: Record, forecasts: Sequence[str]) -> list[Record]:
+    """A record for each step of the forecasts."""
+    if not forecasts or isinstance(record, Unanswered):
+        return [record]
+
+    def at(answer: Record, step: int) -> Record:
+        quantiles = {level: values[step] for level, values in answer.get("quantiles", {}).items()}
+        time = {"time": answer["times"][step]} if "times" in answer else {}
+        return {"step": step + 1, **time, "value": answer["values"][step], "quantile": quantiles}
+
+    steps = range(len(record[forecasts[0]]["values"]))
+    return [record | {name: at(record[name], step) for name in forecasts} for step in steps]
 
 
 def csv_lines(rows: Iterable[Iterable[Any]]) -> str:

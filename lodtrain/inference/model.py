@@ -15,7 +15,7 @@ from lodtrain.checkpoint.network import rebuild
 from lodtrain.config.plugins import located, plugin_names, run_plugin
 from lodtrain.data import load_file
 from lodtrain.data.readers import UNSTATED, FileForm
-from lodtrain.errors import UserError
+from lodtrain.errors import UserError, log
 from lodtrain.graph import Scope
 from lodtrain.inference.generation import Sampler, generate
 from lodtrain.inference.predictions import check_replaceable, write_predictions
@@ -142,15 +142,28 @@ class Model:
             if network.config.data.stream:
                 raise UserError("a stream is one long example, and has no predictions to list")
             check_replaceable(Path(predictions))
-        dataset = (
-            network.load_split("test")
-            if data is None
-            else load_file(network.config.data, network.fields, data, form)
-        )
+        if data is None:
+            dataset = network.load_split(self._held_out_split())
+        else:
+            dataset = load_file(network.config.data, network.fields, data, form)
+            for head in network.heads.values():
+                head.vet(dataset, data)
         result = self._scorer(dataset, self._scope, batch_size, details=True)
         if predictions is not None:
             write_predictions(Path(predictions), network, self._scope, self._backend, dataset, batch_size)
         return result
+
+    def _held_out_split(self) -> str:
+        """A forecast gains most from the latest rows, so it seldom spares any for test."""
+        options = self._network.config.data
+        if (
+            options.test
+            or not options.valid
+            or not any(head.forecasts for head in self._network.heads.values())
+        ):
+            return "test"
+        log.info("The config has no test split, so this scores valid, on which the best epoch was chosen.")
+        return "valid"
 
     @cached_property
     def _scorer(self) -> Scorer:

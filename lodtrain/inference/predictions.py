@@ -11,6 +11,7 @@ from lodtrain.data import Dataset, Field
 from lodtrain.errors import UserError
 from lodtrain.files import write_bytes
 from lodtrain.graph import Scope
+from lodtrain.inference import backtest
 from lodtrain.inference.formats import csv_lines
 from lodtrain.lod import Indices
 from lodtrain.model import Network
@@ -18,6 +19,7 @@ from lodtrain.model.batching import batch_rows, plan_within, within_memory
 from lodtrain.model.examples import example_losses, example_texts
 from lodtrain.model.forward import Forward, Run
 from lodtrain.model.heads import Head
+from lodtrain.model.heads.forecaster import Forecaster
 from lodtrain.strict_json import as_json
 
 _COLUMNS = ["key", "example", "head", "truth", "answer", "probability", "loss", "text"]
@@ -28,21 +30,26 @@ def check_replaceable(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
             first = file.readline(1000).decode("utf-8-sig", "replace").strip()
-        if first and first.replace('"', "").split(",") != _COLUMNS:
+        names = first.replace('"', "").split(",")
+        if first and names != _COLUMNS and names[: len(backtest.FIRST_COLUMNS)] != backtest.FIRST_COLUMNS:
             raise UserError("this file exists, and holds no former predictions. Choose another name", path)
 
 
 def write_predictions(
     path: Path, network: Network, scope: Scope, backend: Backend, dataset: Dataset, batch_size: int | None
 ) -> None:
-    """A row for each example and head, in the data's order. Scoring names the examples that are too large."""
-    heads = network.heads.values()
+    """A row for each example and head, or a backtest, in the data's order. One that is too large has none."""
+    heads = list(network.heads.values())
+    forecasters = [head for head in heads if isinstance(head, Forecaster)]
+    is_backtest = len(forecasters) == len(heads)
     forward = Forward(
         network.assembly, backend, [part for head in heads for part in (head.loss, *head.outputs)]
     )
 
     def lines(examples: Indices) -> list[str]:
         run = forward(dataset.take(examples), scope)
+        if is_backtest:
+            return list(map(csv_lines, backtest.rows(forecasters, run)))
         by_head = [_cells(head, run) for head in heads]
         return [
             csv_lines([dataset.key(example), example + 1, *cells] for cells in rows)
@@ -52,7 +59,10 @@ def write_predictions(
     found: dict[int, str] = {}
     for examples, texts in within_memory(lines, plan_within(dataset, batch_rows(network), batch_size)):
         found.update(zip(examples.tolist(), texts or (), strict=False))
-    ordered = [csv_lines([_COLUMNS]), *(found[example] for example in sorted(found))]
+    ordered = [
+        csv_lines([backtest.header(forecasters) if is_backtest else _COLUMNS]),
+        *(found[example] for example in sorted(found)),
+    ]
     write_bytes(path, (text.encode(errors="backslashreplace") for text in ordered))
 
 

@@ -13,6 +13,7 @@ from lodtrain.backends import Backend
 from lodtrain.data import Batch, Dataset, Example, Inputs
 from lodtrain.data.batch import by_example
 from lodtrain.data.segments import Segments
+from lodtrain.data.times import written
 from lodtrain.errors import UserError, log
 from lodtrain.graph import Scope
 from lodtrain.inference.overlap import overlapped
@@ -71,7 +72,7 @@ class Answers:
 
     def records(self, run: Run) -> list[Record]:
         columns = {
-            name: head.span_records(run) if name in self.in_spans else head.records(run, self._top_k)
+            name: head.span_records(run) if name in self.in_spans else head.predictions(run, self._top_k)
             for name, head in self.heads.items()
         }
         for name, variable in self.layers.items():
@@ -98,6 +99,7 @@ class Predictor:
         self.answers = Answers(network, backend, top_k, layer, in_spans)
         self.keep = keep
         self.top_k = top_k
+        self.forecasts = [name for name, head in self.answers.heads.items() if head.forecasts]
         self._fields = {name: network.fields[name] for name in self.answers.forward.fields}
         self._sequences = {name: field for name, field in self._fields.items() if field.lod_level}
         targets = [field for name, field in network.fields.items() if name not in self._fields]
@@ -182,6 +184,9 @@ class Predictor:
 
     def _record(self, example: Example, answer: Record | None) -> Record:
         if answer is not None:
+            if self.forecasts and (times := self.inputs.times_ahead(example)) is not None:
+                for name in self.forecasts:
+                    answer[name] = {"values": answer[name]["values"], "times": written(times)} | answer[name]
             return self._copied(example, answer) | answer if self.keep or example.key else answer
         error = {"error": str(UserError(TOO_LARGE, example.where))}
         log.error(error["error"])

@@ -52,6 +52,7 @@ class Forward:
         self._runner = Runner(assembly.program, backend, self._fetches)
         self._vetted = False
         read = {variable.name.partition("@")[0] for variable in self._runner.inputs}
+        read |= {assembly.fields[name].options.leader or "" for name in read & assembly.fields.keys()}
         self.fields = [name for name in assembly.fields if name in read]
 
     def __call__(self, batch: Batch, scope: Scope, state: State | None = None) -> Run:

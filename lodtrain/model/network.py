@@ -58,11 +58,12 @@ class Network:
         self.program.default_fill = initializer
         self.program.probes = [] if probing else None
         stream = config.data.stream
-        self.assembly = Assembly(self.program, fields, stream, carrying or stream)
+        self.assembly = Assembly(self.program, fields, stream, carrying or stream, config.data.window)
         self.block = self._build()
         self.probes = self._joined_probes()
         self.heads = cast(dict[str, Head], self.assembly.heads)
         for head in self.heads.values():
+            head.check_inputs()
             head.check(self.heads.values())
 
     @cached_property

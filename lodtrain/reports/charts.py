@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from lodtrain.lod import Array
 from lodtrain.reports.markup import Markup, number, tag
 
 COLOURS = 8  # as many as the style sheet has
@@ -56,26 +57,36 @@ def chart(title: str, series: Sequence[Series], from_zero: bool = False) -> Mark
     return tag("figure.chart", tag("figcaption", tag("b", title), legend), drawing)
 
 
-def traces(*curves: Sequence[float]) -> Markup:
-    """A small chart of curves over the same steps, with their range."""
-    low, high = min(map(min, curves)), max(map(max, curves))
-    x = _scale(0, max(len(curves[0]) - 1, 1), 56, 356)
-    y = _scale(low, high, 66, 6)
-    lines = (Series("", list(enumerate(curve)), colour) for colour, curve in enumerate(curves))
+def traces(true: Array, predicted: Array, band: Sequence[Array]) -> Markup:
+    """A small chart with its range. The prediction, and any band's two edges, end where the truth does."""
+    curves = [
+        [(step, value) for step, value in enumerate(curve.tolist(), len(true) - len(curve)) if value == value]
+        for curve in (true, predicted, *band)
+    ]
+    values = [value for curve in curves for _, value in curve] or [0.0]
+    low, high = min(values), max(values)
+    x, y = _scale(0, max(len(true) - 1, 1), 56, 456), _scale(low, high, 86, 6)
+    lines = [Series("", curve, colour) for colour, curve in enumerate(curves) if curve]
+    outline = [*_thinned(lines[-2]), *_thinned(lines[-1])[::-1]] if band else []
     return tag(
         "svg",
         (tag("text.end", number(bound), x=48, y=y(bound) + 4) for bound in sorted({low, high})),
-        (tag(f"g.c{line.colour}", _line(line, x, y, most_dots=1)) for line in lines),
-        width=360,
-        height=72,
+        tag("polygon.band.c1", points=_points(outline, x, y)) if band else None,
+        (tag(f"g.c{line.colour}", _line(line, x, y, most_dots=1)) for line in lines if line.colour < 2),
+        width=460,
+        height=92,
         role="img",
-        aria_label=f"{len(curves[0]):,} steps",
+        aria_label=f"{len(true):,} steps",
     )
+
+
+def _points(points: Sequence[tuple[int, float]], x: Scale, y: Scale) -> str:
+    return " ".join(f"{x(step):.1f},{y(value):.1f}" for step, value in points)
 
 
 def _line(series: Series, x: Scale, y: Scale, most_dots: int = _MOST_DOTS) -> Iterator[Markup]:
     points = _thinned(series)
-    yield tag("polyline", points=" ".join(f"{x(step):.1f},{y(value):.1f}" for step, value in points))
+    yield tag("polyline", points=_points(points, x, y))
     for step, value in points:
         is_best = step == series.marked
         if is_best or len(points) <= most_dots:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple, final
 
 import numpy as np
@@ -20,13 +20,15 @@ from lodtrain.model.examples import example_losses
 from lodtrain.model.forward import Forward, Run
 from lodtrain.model.heads.base import Head, MistakeView, Record
 
-_SHOWN = 12
+_SHOWN, _FORECASTS_SHOWN = 12, 6
+_HORIZONS_BEFORE, _FEWEST_BEFORE = 2, 24
 
 
 class Mistake(NamedTuple):
     """`severity` is the wrong answer's probability if the head gives one, and else the example's loss.
 
     `inputs` holds a caption for each field that the head reads, and `steps` the token of each tag.
+    A forecast has the `past` before it, and a `band` if it has two quantiles: the lowest, and the highest.
     """
 
     severity: float
@@ -35,18 +37,24 @@ class Mistake(NamedTuple):
     predicted: Any
     inputs: tuple[str, ...] = ()
     steps: Sequence[str] = ()
+    past: Sequence[Any] = ()
+    band: Sequence[Any] = ()
 
 
 @final
 @dataclasses.dataclass
 class Findings:
-    """What examining one head found. `pairs` counts (true, predicted) classes."""
+    """What examining one head found. `pairs` counts (true, predicted) classes.
+
+    `forecasts` are evenly spaced ones, to show beside the worst.
+    """
 
     field: Field
     view: MistakeView
     examples: int
     pairs: Counter[tuple[str, str]] = dataclasses.field(default_factory=Counter)
     mistakes: list[Mistake] = dataclasses.field(default_factory=list)
+    forecasts: list[Mistake] = dataclasses.field(default_factory=list)
     measure: str = "loss"
 
 
@@ -68,6 +76,7 @@ def examine(
     fetches = [variable for head in heads for variable in (head.loss, *head.outputs)]
     forward = Forward(network.assembly, backend, fetches)
     found = {head.name: Findings(head.field, views[head.name], len(sample)) for head in heads}
+    shown = set(np.linspace(0, len(sample) - 1, _FORECASTS_SHOWN).round().tolist())
 
     def answer(examples: Indices) -> tuple[Run, list[list[Record]]]:
         run = forward(sample.take(examples), scope)
@@ -76,17 +85,17 @@ def examine(
     for _, answered in within_memory(answer, plan_within(sample, batch_rows(network), batch_size)):
         if answered:  # scoring has named an example that is too large
             for head, records in zip(heads, answered[1], strict=True):
-                _add(found[head.name], head, answered[0], records)
+                _add(found[head.name], head, answered[0], records, shown if head.forecasts else ())
     for head in heads:
-        mistakes = found[head.name].mistakes
-        mistakes[:] = [
-            _with_inputs(mistake._replace(example=int(chosen[mistake.example])), head, dataset)
-            for mistake in mistakes
-        ]
+        for mistakes in (found[head.name].mistakes, found[head.name].forecasts):
+            mistakes[:] = [
+                _with_inputs(mistake._replace(example=int(chosen[mistake.example])), head, dataset)
+                for mistake in mistakes
+            ]
     return found
 
 
-def _add(findings: Findings, head: Head, run: Run, records: list[Record]) -> None:
+def _add(findings: Findings, head: Head, run: Run, records: list[Record], shown: Container[int]) -> None:
     truths = head.field.values(run.batch)
     for example, record, true, loss in zip(
         run.batch.examples.tolist(), records, truths, example_losses(run.host(head.loss)), strict=True
@@ -96,14 +105,23 @@ def _add(findings: Findings, head: Head, run: Run, records: list[Record]) -> Non
             findings.pairs.update(zip(leaves(true), leaves(predicted), strict=True))
         if "probability" in record:
             findings.measure = "probability"
+        quantiles = list(record.get("quantiles", {}).values())
+        band = (quantiles[0], quantiles[-1]) if len(quantiles) > 1 else ()
+        mistake = Mistake(record.get("probability", loss), example, true, predicted, band=band)
         if predicted != true:
-            findings.mistakes.append(Mistake(record.get("probability", loss), example, true, predicted))
+            findings.mistakes.append(mistake)
+        if example in shown:
+            findings.forecasts.append(mistake)
     findings.mistakes.sort(key=lambda mistake: (-mistake.severity, mistake.example))
     del findings.mistakes[_SHOWN:]
 
 
 def _with_inputs(mistake: Mistake, head: Head, dataset: Dataset) -> Mistake:
     batch = dataset.take(np.array([mistake.example]))
+    if head.forecasts and batch.backtest:
+        before = max(_HORIZONS_BEFORE * len(mistake.true), _FEWEST_BEFORE)
+        past = batch.backtest.past(head.field.name, 0, before).tolist()
+        return mistake._replace(inputs=(dataset.key(mistake.example),), past=past)
     inputs: list[str] = []
     steps: Sequence[str] = ()
     for name, field in dataset.fields.items():

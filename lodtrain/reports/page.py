@@ -150,8 +150,10 @@ def _details(run: RunSummary) -> Iterator[Content]:
         note = tag("small", f"{head}, on {findings.examples:,} examples of {run.examined}")
         if findings.pairs:
             yield tag("h2", "Confusion matrix", note), confusion_matrix(findings.pairs)
+        if findings.forecasts:
+            yield tag("h2", "Forecasts", note), mistakes_table(findings, findings.forecasts)
         yield tag("h2", findings.view.title, note)
-        yield mistakes_table(findings)
+        yield mistakes_table(findings, findings.mistakes)
     yield tag("h2", "Network"), diagram(run.network)
     yield tag("details", tag("summary", "Config"), tag("pre", "\n".join(_outline(run.config))))
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lodtrain.data import Field
+from lodtrain.lod import Array
 from lodtrain.reports.charts import key, traces
 from lodtrain.reports.markup import Content, Markup, clipped, table, tag
 from lodtrain.reports.mistakes import Findings, Mistake
@@ -62,13 +63,12 @@ def confusion_matrix(pairs: Counter[tuple[str, str]]) -> Markup:
     return tag("div.wide", tag("table.matrix.few" if len(labels) <= 10 else "table.matrix", top, rows))
 
 
-def mistakes_table(findings: Findings) -> Markup:
-    if not findings.mistakes:
+def mistakes_table(findings: Findings, mistakes: Sequence[Mistake]) -> Markup:
+    if not mistakes:
         return tag("p", "There are none.")
     header, cells = _LAYOUTS[findings.view.layout]
     rows: list[list[Content | float]] = [
-        [mistake.example + 1, *cells(mistake, findings.field), mistake.severity]
-        for mistake in findings.mistakes
+        [mistake.example + 1, *cells(mistake, findings.field), mistake.severity] for mistake in mistakes
     ]
     return table(["example", *header, findings.measure], rows)
 
@@ -106,10 +106,17 @@ def _inputs(mistake: Mistake) -> Content:
 
 
 def _channels(mistake: Mistake) -> Content:
-    true, predicted = (
-        np.reshape(series, (len(series), -1)).T.tolist() for series in (mistake.true, mistake.predicted)
-    )
-    return list(map(traces, true[:_MOST_CHANNELS], predicted))
+    def channels(series: Sequence[Any]) -> Array:
+        return np.array([np.ravel(step) for step in series], np.float64).T
+
+    if not len(mistake.true):
+        return None
+    true, predicted = channels([*mistake.past, *mistake.true]), channels(mistake.predicted)
+    band = list(map(channels, mistake.band))
+    return [
+        traces(true[channel], predicted[channel], [edge[channel] for edge in band])
+        for channel in range(min(len(true), _MOST_CHANNELS))
+    ]
 
 
 def _answer(value: object, field: Field) -> Markup:

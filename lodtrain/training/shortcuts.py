@@ -15,7 +15,7 @@ import numpy as np
 from lodtrain import backends
 from lodtrain.data import Batch, Dataset, plan_batches
 from lodtrain.errors import log
-from lodtrain.graph import Program, Runner, Scope, Variable
+from lodtrain.graph import Program, Runner, Scope, Variable, dense
 from lodtrain.graph.plan import Gradients
 from lodtrain.lod import Array, tensor
 from lodtrain.model.batching import batch_rows, example_rows, within_memory
@@ -90,13 +90,30 @@ class Shortcuts:
             return runner(assembly.feed(batch), scope, training=True)[1]
 
         try:
-            features.fit(Fit(trainer.dataset, parameters, gradients, self._cpu, trainer.config.seed, held))
+            seed, levels = trainer.config.seed, head.quantile_levels
+            by_scores = self._score_gradient(head, shortcut, scope)
+            features.fit(
+                Fit(trainer.dataset, parameters, gradients, self._cpu, seed, held, levels, by_scores)
+            )
         except ValueError as error:
             raise length_error(error) from error
         if not all(np.isfinite(values).all() for values in parameters.values()):
             message = "the shortcut's weights are not finite. Scale the target, or remove this"
             raise head.options.error(message, "shortcut")
         return {parameter.name: values for parameter, values in parameters.items()}
+
+    def _score_gradient(
+        self, head: Head, shortcut: Shortcut, scope: Scope
+    ) -> Callable[[Array, Array], Array]:
+        assembly, fed = self._trainer.network.assembly, shortcut.features.scores
+        runner = Runner(_part(assembly.program, [fed], shortcut.loss), self._cpu, [], [fed])
+
+        def gradient(targets: Array, scores: Array) -> Array:
+            feed = assembly.feed(Batch({head.field.name: tensor(targets)}, np.arange(len(targets))))
+            feed[fed.name] = tensor(scores.astype(np.float32))
+            return dense(self._cpu, runner(feed, scope, training=True)[1][fed])
+
+        return gradient
 
     @np.errstate(all="ignore")
     def _mixed(self, head: Head, shortcut: Shortcut, valid: Dataset) -> dict[str, Array]:

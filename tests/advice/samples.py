@@ -62,12 +62,16 @@ def choices(config):
     """As in `regressor rul < s1 s2 by unit in cycle`."""
     data, head = config.data, config.model["out"]
     inputs = [
-        column for name, field in data.fields.items() if name != head.target for column in field.columns(name)
+        column
+        for name, field in data.fields.items()
+        if name != head.target and not field.is_timed
+        for column in field.columns(name)
     ]
     words = [head.type_name, *data.fields[head.target].columns(head.target), "<", *dict.fromkeys(inputs)]
-    words += ["by", *data.group_columns] * bool(data.group_columns) + ["in", data.order_by] * (
-        data.order_by is not None
+    words += ["by", *data.group_columns] * bool(data.group_columns) + ["in", *data.time_columns] * bool(
+        data.time_columns
     )
+    words += ["next"] * data.fields[head.target].is_about_next_row
     words += ["ahead", data.window.horizon] if data.window else []
     return " ".join(map(str, words))
 

@@ -117,7 +117,7 @@ def types(config):
         (
             {"a.csv": "step,load,heat\n" + numbered(lambda n: f"{n},{n % 7 * 1.1:.1f},{n * 0.3:.1f}")},
             None,
-            {"series": "series", "next": "series"},
+            {"past": "series", "load": "series", "next": "series"},
             "regressor",
         ),
         (

@@ -7,8 +7,6 @@ import pytest
 from lodtrain.errors import UserError
 from tests.advice.samples import DAILY, PROSE, REVIEWS, lines, log, rated, rows, sentence, table, tokens
 
-WIDE = rows(lambda n, r: [f"H{n}", *(100 * (n % 7) + r.random() for _ in range(12))], 30)
-
 
 @pytest.mark.parametrize(
     ("name", "text", "flags", "message"),
@@ -47,7 +45,6 @@ WIDE = rows(lambda n, r: [f"H{n}", *(100 * (n % 7) + r.random() for _ in range(1
         ),
         ("a.xml", lines(lambda n, r: f"<p>{sentence(r)}</p>"), {}, "no plain text: most lines have markup"),
         ("a.txt", lines(lambda n, r: sentence(r).replace(" ", "/NN ") + "/VB"), {}, "a tag on each word"),
-        ("a.csv", table("", WIDE), {}, "Write a row for each step"),
         ("a.csv", DAILY + "Total,1,2\n", {}, "a.csv:122: the row 'Total'"),
         (
             "a.csv",

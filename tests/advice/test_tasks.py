@@ -200,11 +200,15 @@ CASES = {
         "classifier activity < x by subject in t",
     ),
     # Logs
-    "a log": ({"a.csv": log("case time activity")}, {}, "language_model activity < by case in time"),
+    "a log": (
+        {"a.csv": log("case time activity")},
+        {},
+        "classifier activity < activity by case in time next",
+    ),
     "a log with other names": (
         {"a.csv": log("claim when what")},
         {},
-        "language_model what < by claim in when",
+        "classifier what < what by claim in when next",
     ),
     "a log with more columns": (
         {
@@ -213,7 +217,7 @@ CASES = {
             )
         },
         {},
-        "language_model activity < by case in time",
+        "classifier activity < activity clerk cost by case in time next",
     ),
     "a log of codes": (
         {
@@ -223,7 +227,7 @@ CASES = {
             )
         },
         {"target": "ActivityID", "task": "next"},
-        "language_model ActivityID < by CaseID in CompleteTimestamp",
+        "classifier ActivityID < ActivityID by CaseID in CompleteTimestamp next",
     ),
     "a log with an outcome": (
         {"a.csv": log("case time activity outcome", lambda c, r: "ab"[c % 2])},
@@ -233,7 +237,7 @@ CASES = {
     "items of sessions": (
         {"a.csv": table("session item_id", sequences(lambda s, t, _, r: [s, r.randint(1, 30)]))},
         {},
-        "language_model item_id < by session",
+        "classifier item_id < item_id by session next",
     ),
     # Remaining life
     "the life of one unit": (
@@ -265,7 +269,7 @@ CASES = {
     "a date and a clock": (
         {"a.csv": series("date clock heat load", lambda n: [day(n // 24), f"{n % 24}:00"])},
         {},
-        "regressor load < load heat in date ahead 1",
+        "regressor load < load heat in date clock ahead 1",
     ),
     "days": ({"a.csv": DAILY}, {"horizon": 14}, "regressor load < load heat in date ahead 14"),
     "zones": (
@@ -291,7 +295,7 @@ CASES = {
     "a date and an hour": (
         {"a.csv": series("date hr heat load", lambda n: [day(n // 24), n % 24])},
         {},
-        "regressor load < load hr heat in date ahead 1",
+        "regressor load < load heat in date hr ahead 1",
     ),
     "small counts beside a class": (
         {
@@ -300,7 +304,7 @@ CASES = {
             )
         },
         {},
-        "regressor sold < sky sold in date ahead 1",
+        "regressor sold < sold sky in date ahead 1",
     ),
     "numbered series": (
         {"a.csv": panel("date plant y", lambda n: [n + 7])},
@@ -374,7 +378,7 @@ def test_a_ucr_series_loses_its_padding(start):
             "If they are labels, give --task classify",
         ),
         ({"d/a.pos": PROSE, "d/a.neg": OTHER_PROSE}, "Also plausible: --task transcribe"),
-        (CASES["a log with more columns"][0], "Left out 'clerk', 'cost': this model reads the events alone"),
+        ({"a.csv": DAILY}, "To use one that is known in advance"),
         (CASES["numbered tokens"][0], "Left out column 0: it numbers the tokens"),
         (
             {

@@ -86,7 +86,7 @@ def test_groups_keep_their_key_and_columns(configure):
     assert encoded(inputs, fields, [first, second]) == {"x": [[10, 20], [5]]}
 
 
-def test_the_last_window_is_forecast(configure):
+def test_the_last_window_is_forecast(configure, caplog):
     fields = {
         "x": RAW_SERIES,
         "y": RAW_SERIES | {"column": "x", "future": True},
@@ -98,8 +98,8 @@ def test_the_last_window_is_forecast(configure):
     assert encoded(inputs, fitted, inputs.read(options.root / "a.csv")) == {"x": [[3, 4]]}
     for records in ([{"x": 7}, {"x": 8}, {"x": 9}], [{"x": [7, 8, 9]}]):
         assert encoded(inputs, fitted, inputs.from_records(records)) == {"x": [[8, 9]]}
-    with pytest.raises(UserError, match=r"has 1 step.*the window takes 2"):
-        list(inputs.from_records([{"x": 1}]))
+    assert encoded(inputs, fitted, inputs.from_records([{"x": 1}])) == {"x": [[1]]}
+    assert "has 1 step(s), and the model was trained on 2 or more" in caplog.text
     inputs, fitted = inputs_for(options, "x", "sale")
     assert encoded(inputs, fitted, inputs.read(options.root / "b.csv")) == {"x": [[3, 4]], "sale": [[1]]}
 

@@ -35,7 +35,8 @@ _DAY = (
 _DATE = re.compile(rf"([a-z]+,? )?({_DAY})([ T,]+{_CLOCK})?|{_CLOCK}", re.I)
 _ANY_TIME = re.compile(rf"{_DATE.pattern}|.{{0,30}}\d\d.{{0,30}}", re.I)
 # As 20240131, or as seconds or milliseconds since 1970.
-_NUMBERED_TIME = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d|1\d{9}(\d{3})?")
+NUMBERED_TIMES = {"%Y%m%d": r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d", "unix": r"1\d{9}", "unix_ms": r"1\d{12}"}
+_NUMBERED_TIME = re.compile("|".join(NUMBERED_TIMES.values()))
 _BOOKKEEPERS_NEGATIVE = re.compile(r"\W?\(\W?[\d.,]+\)|[\d.,]+-")
 _LISTS = (list, np.ndarray)
 
@@ -73,6 +74,7 @@ class Profile:
         self.column = column
         self.cells = _with_lists(cells)
         self.stated = stated
+        self.parts = [self]  # the file's columns that it is made of
         self.name = folded(re.sub("(?<=[a-z])(?=[A-Z])", "_", column)) if isinstance(column, str) else ""
 
     def __str__(self) -> str:
@@ -90,6 +92,11 @@ class Profile:
     @property
     def is_named_id(self) -> bool:
         return bool(_ID_NAME.fullmatch(self.name)) and not self.is_named_class
+
+    @property
+    def holds_clock_times(self) -> bool:
+        """Whether they are times of day, with no date."""
+        return self.kind is Kind.TIME and all(re.fullmatch(_CLOCK, value, re.I) for value in self.values)
 
     @property
     def is_named_calendar(self) -> bool:

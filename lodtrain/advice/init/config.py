@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from lodtrain.advice.init import series
@@ -17,7 +18,9 @@ from lodtrain.advice.init.models import choose_model, choose_training
 from lodtrain.advice.init.sample import Sample
 from lodtrain.advice.init.source import DataFiles
 from lodtrain.advice.init.split_files import find_train, sibling
+from lodtrain.advice.init.wide import widen
 from lodtrain.data import load_splits
+from lodtrain.data.example import listed
 from lodtrain.errors import UserError, log
 from lodtrain.files import find, write_bytes
 from lodtrain.model import Network
@@ -59,6 +62,7 @@ def _quiet() -> Iterator[None]:
 
 def _draft(train: Path, output: Path, flags: Flags) -> Draft:
     files = DataFiles(train, flags)
+    flags = widen(files, flags)
     sample = Sample(files, flags)
     task, remarks = choose_task(sample)
     draft = Draft({"valid": _USUAL_SHARE} | files.options, size=sample.rows, remarks=remarks + files.remarks)
@@ -66,6 +70,7 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
         "data.valid": "a share of train",
         "data.format": f"by its content. {files.reader.__doc__}",
         "data.header": "the first row looks like the others",
+        "data.wide": "the columns that hold a row's series",
         "data.pattern": "each line seems to have a label",
     }
     if sample.decimal:
@@ -79,9 +84,11 @@ def _draft(train: Path, output: Path, flags: Flags) -> Draft:
     _note_left_out(draft, sample)
     if sample.is_partial:
         draft.remarks.append(f"Guesses and counts come from the first {sample.rows:,} rows.")
-    if draft.size < _FEWEST_TO_SHARE:
+    if draft.size < _FEWEST_TO_SHARE and "window" not in draft.data:
         draft.set_data("valid", None, "too few examples to hold any out")
-    elif draft.shortcut:  # a text model gains from each example, and chooses little on valid
+    elif (
+        draft.shortcut and "window" not in draft.data
+    ):  # a text model gains from each example, and chooses little on valid
         draft.data["valid"] = min(max(round(_ENOUGH_VALID / draft.size, 2), _LEAST_SHARE), _USUAL_SHARE)
     series.adapt(draft, sample)
     _place(draft, {"train": train} | _siblings(draft, files, task.target), output)
@@ -111,9 +118,28 @@ def _siblings(draft: Draft, files: DataFiles, target: Profile) -> dict[str, Path
             except UserError:
                 draft.remarks.append(f"{path.name} is not the {split} split: it lacks {target}.")
             else:
+                if _lacks_windows(draft, files, path):
+                    draft.remarks.append(
+                        f"{path.name} is not the {split} split: its series are shorter than a window. If "
+                        f"they continue train's, add its rows to train, and set {split} to {{last: N}}."
+                    )
+                    continue
                 found[split] = path
                 draft.reasons[f"data.{split}"] = "found by its name"
     return found
+
+
+def _lacks_windows(draft: Draft, files: DataFiles, path: Path) -> bool:
+    if not (window := draft.data.get("window")):
+        return False
+    needed = window.get("min_length", window["length"]) + window.get("horizon", 0)
+    ids, sizes = listed(draft.data.get("group_by", [])), Counter[str]()
+    with suppress(UserError):
+        for row in files.read(path, ids or files.description.columns[-1:]):
+            sizes[key := str([row[column] for column in ids])] += 1
+            if sizes[key] == needed:
+                return False
+    return True
 
 
 def _place(draft: Draft, paths: dict[str, Path], output: Path) -> None:

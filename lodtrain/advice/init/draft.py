@@ -14,7 +14,9 @@ from lodtrain.data.example import folded
 
 # A field's name starts with a letter, and is no word that YAML reads as something else.
 _FIELD_NAME = re.compile(r"(?!(?:null|true|false|yes|no|on|off)$)[^\W\d]\w*", re.I)
-_LAYER_NAME = re.compile(r"(embed|spell|conv(?=_)|encoder|pool|hidden|drop|out)(_.*)?")
+_LAYER_NAME = re.compile(
+    r"(embed|spell|conv(?=_)|encoder|pool|hidden|drop|out)(_.*)?|patches|seasonal|decoder|until"
+)
 
 
 @final
@@ -29,8 +31,12 @@ class Draft:
     extras: list[str] = dataclasses.field(default_factory=list)
     shortcut: str = ""  # the field for the head's shortcut
     series_steps: dict[str, int] = dataclasses.field(default_factory=dict)  # see series.py
+    ahead: list[str] = dataclasses.field(default_factory=list)  # the inputs that run along a horizon
+    seasons: list[int] = dataclasses.field(default_factory=list)
+    wait: str = ""  # the field for a second head, of the time until the next event
     target: str = ""
     head: str = ""  # its type
+    head_options: dict[str, Any] = dataclasses.field(default_factory=dict)
     answers: Literal["example", "step", "horizon"] = "example"  # what the head reads a row for
     is_causal: bool = False  # whether a step may see only those before it
     size: int = 0  # examples read, or tokens of a stream
@@ -76,6 +82,10 @@ class Draft:
             comment = f"  # {_printable(reason)}" if reason else ""
             lines.append(f"{indent}{key}: {inline_yaml(escape(value))}{comment}")
         return lines
+
+
+def one_or_all(names: list[str]) -> str | list[str]:
+    return names[0] if len(names) == 1 else names
 
 
 def _printable(text: str) -> str:

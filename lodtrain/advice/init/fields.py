@@ -66,17 +66,26 @@ def add_pretrained(draft: Draft, model: str) -> None:
         names.append(draft.add_field("pretrained", "pretrained", [], reason, model=model, over=names[0]))
 
 
-def add_numbers(draft: Draft, columns: Sequence[Profile], kind: str, reason: str = "") -> str:
+def add_numbers(
+    draft: Draft,
+    columns: Sequence[Profile],
+    kind: str,
+    reason: str = "",
+    suffix: str = "",
+    has_gaps: bool = False,
+) -> str:
     """One input field, of type number or series."""
     options = {}
     if any(column.is_skewed for column in columns):
         options["transform"] = "asinh"
-    if any(column.has_gaps for column in columns):
+    if has_gaps or any(column.has_gaps for column in columns):
         options["missing"] = "previous" if kind == "series" else "mean"
         reason = f"{reason}; some values are missing".lstrip("; ")
     if len(columns) == 1:
-        return draft.add_field(columns[0].name or kind, kind, columns[0], reason, **options)
-    return draft.add_field("series" if kind == "series" else "numbers", kind, columns, reason, **options)
+        return draft.add_field((columns[0].name or kind) + suffix, kind, columns[0], reason, **options)
+    return draft.add_field(
+        ("series" if kind == "series" else "numbers") + suffix, kind, columns, reason, **options
+    )
 
 
 def set_target(draft: Draft, column: Profile, kind: str) -> None:

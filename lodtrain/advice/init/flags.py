@@ -11,13 +11,17 @@ class Flags(NamedTuple):
     target: str | None = None
     task: str | None = None
     ids: tuple[str, ...] = ()
-    time: str | None = None
+    time: str | tuple[str, ...] | None = None
     horizon: int | None = None
     pretrained: str | None = None
 
     @property
+    def times(self) -> tuple[str, ...]:
+        return (self.time,) if isinstance(self.time, str) else self.time or ()
+
+    @property
     def columns(self) -> list[str]:
-        return [name for name in (self.target, *self.ids, self.time) if name is not None]
+        return [name for name in (self.target, *self.ids, *self.times) if name is not None]
 
     @property
     def asks_for_steps(self) -> bool:

@@ -77,24 +77,53 @@ def arrange_rows(draft: Draft, layout: Layout) -> None:
         draft.set_data("group_by", names if len(names) > 1 else names[0], reason)
         draft.size = len(layout.sizes)
     if layout.time:
-        draft.set_data("order_by", layout.time.column, "--time names another column")
+        names = [column.column for column in layout.time.parts]
+        draft.set_data("order_by", names if len(names) > 1 else names[0], "--time names another column")
+        if layout.date_format:
+            draft.set_data("date_format", layout.date_format, "the numbers look like dates")
     draft.used.update(layout.columns)
 
 
 def add_steps_and_constants(
-    draft: Draft, sample: Sample, columns: Sequence[Profile], words: Profile | None = None
+    draft: Draft,
+    sample: Sample,
+    columns: Sequence[Profile],
+    words: Profile | None = None,
+    has_gaps: bool = False,
 ) -> None:
-    steps = [column for column in columns if column not in sample.constants]
     names = fields.add_text(draft, words, spelled=True) if words else []
-    names += [
-        draft.add_field(column.name or "event", "tokens", column, f"{len(column.values):,} values")
-        for column in steps
+    steps = [column for column in columns if column not in sample.constants]
+    draft.sequences = [names + step_fields(draft, steps, has_gaps)]
+    _add_constants(draft, [column for column in columns if column in sample.constants])
+
+
+def step_fields(draft: Draft, columns: Sequence[Profile], has_gaps: bool, future: bool = False) -> list[str]:
+    """A field for each column of classes, and one for all numbers. `has_gaps` says that rows are put back."""
+    suffix, options = ("_ahead", {"future": True}) if future else ("", {})
+    names = [
+        draft.add_field(
+            (column.name or "event") + suffix, "tokens", column, f"{len(column.values):,} values", **options
+        )
+        for column in columns
         if column.numbers is None
     ]
-    if numbers := [column for column in steps if column.numbers is not None]:
-        names.append(fields.add_numbers(draft, numbers, "series"))
-    draft.sequences = [names]
-    _add_constants(draft, [column for column in columns if column in sample.constants])
+    if numbers := [column for column in columns if column.numbers is not None]:
+        names.append(fields.add_numbers(draft, numbers, "series", suffix=suffix, has_gaps=has_gaps))
+        draft.fields[names[-1]] |= options
+    return names
+
+
+def add_clock(draft: Draft, layout: Layout) -> None:
+    """The times of a sequence's rows, beside its other steps."""
+    if layout.step:
+        reason = f"{'the calendar, and ' * layout.is_dated}the time since the row before and since the first"
+        calendar = {"calendar": layout.cycles} if layout.is_dated else {}
+        draft.sequences[0].append(draft.add_field("clock", "time", [], reason, **calendar, age=True))
+
+
+def lower_bound(target: Profile) -> dict[str, object]:
+    """The head's option, for a target that is never negative."""
+    return {"minimum": 0} if target.numbers is not None and np.nanmin(target.numbers) >= 0 else {}
 
 
 def without_leaks(draft: Draft, target: Profile, columns: Sequence[Profile]) -> list[Profile]:

@@ -11,10 +11,13 @@ from typing import final
 
 import numpy as np
 
-from lodtrain.advice.init.columns import NEARLY_ALL, Kind, Profile
+from lodtrain.advice.init.columns import NEARLY_ALL, NUMBERED_TIMES, Kind, Profile
+from lodtrain.advice.init.time_parts import completed_time
 from lodtrain.data import DataOptions
 from lodtrain.data.conventions import Conventions, Reading
-from lodtrain.data.readers.sort_keys import MONTH, sort_keys
+from lodtrain.data.fields.time import Time, usual_cycles
+from lodtrain.data.readers.sort_keys import MONTH, read_times
+from lodtrain.data.times import GAP, MOMENT, Step, are_dated, find_step, make_times
 from lodtrain.errors import UserError, Where
 from lodtrain.lod import Array, Indices
 
@@ -38,7 +41,7 @@ class Layout:
 
     @property
     def columns(self) -> list[Profile]:
-        return self.ids + ([self.time] if self.time else [])
+        return self.ids + (self.time.parts if self.time else [])
 
     @property
     def name(self) -> str:
@@ -55,26 +58,85 @@ class Layout:
         return np.bincount(self.groups)
 
     @cached_property
-    def moments(self) -> Array | None:
-        """Each row's time as a number. A time that cannot be read is reported when the config is tried."""
+    def date_format(self) -> str | None:
+        """That of dates which are written as numbers."""
+        values = self.time.values if self.time else ()
+        fitting = (
+            name for name, form in NUMBERED_TIMES.items() if all(map(re.compile(form).fullmatch, values))
+        )
+        return next(fitting, None) if values else None
+
+    @cached_property
+    def times(self) -> Array | None:
+        """Each row's, without gaps. A time that cannot be read is reported when the config is tried."""
         if self.time is None:
             return None
-        if self.time.numbers is not None and not all(map(MONTH.fullmatch, self.time.values)):
-            return self.time.numbers
+        if self.time.numbers is not None and not (
+            self.date_format or all(map(MONTH.fullmatch, self.time.values))
+        ):
+            return make_times(self.time.numbers, np.zeros(self.rows), 0)
         with suppress(UserError):
+            options = DataOptions(train="-", fields={"time": Time()}, date_format=self.date_format)
             reading = Reading(None, Conventions(), is_train=True)
-            keys = sort_keys(
-                dict.fromkeys(self.time.values, Where()), DataOptions(train="-", fields={}), reading
-            )
-            return np.array([keys.get(text, np.nan) for text in self.time.texts])
+            keys, offsets, form = read_times(dict.fromkeys(self.time.values, Where()), options, reading)
+            moments = np.array([keys.get(text, np.nan) for text in self.time.texts])
+            return make_times(moments, np.array([offsets.get(text, 0) for text in self.time.texts]), form)
         return None
+
+    @property
+    def moments(self) -> Array | None:
+        return None if self.times is None else self.times[:, MOMENT]
+
+    @property
+    def is_dated(self) -> bool:
+        return self.times is not None and are_dated(self.times)
+
+    @property
+    def cycles(self) -> list[str]:
+        return [] if self.times is None else usual_cycles(self.times)
+
+    @cached_property
+    def order(self) -> Indices:
+        """The rows by sequence, and then by time."""
+        return np.lexsort((np.zeros(self.rows) if self.moments is None else self.moments, self.groups))
 
     @cached_property
     def neighbours(self) -> tuple[Indices, Indices]:
         """The rows that have a next one in their sequence, and those next rows."""
-        order = np.lexsort((np.zeros(self.rows) if self.moments is None else self.moments, self.groups))
-        is_inside = np.diff(self.groups[order]) == 0
-        return order[:-1][is_inside], order[1:][is_inside]
+        is_inside = np.diff(self.groups[self.order]) == 0
+        return self.order[:-1][is_inside], self.order[1:][is_inside]
+
+    @cached_property
+    def _sorted_times(self) -> Array | None:
+        if self.times is None or np.isnan(self.times[:, MOMENT]).any():
+            return None
+        times = self.times[self.order]
+        times[:, GAP] = np.diff(times[:, MOMENT], prepend=np.nan)
+        times[np.cumsum(self.sizes) - self.sizes, GAP] = np.nan
+        return times
+
+    @cached_property
+    def step(self) -> Step | None:
+        return None if self._sorted_times is None else find_step([self._sorted_times])
+
+    @cached_property
+    def _skipped(self) -> Indices:
+        """For each row in `order`, the steps that are missing before it."""
+        if self.step is None or self._sorted_times is None:
+            return np.zeros(self.rows, np.int64)
+        skipped = np.append(0, self.step.skipped(self._sorted_times))
+        return np.where(np.isnan(self._sorted_times[:, GAP]), 0, skipped).astype(np.int64)
+
+    @property
+    def missing_steps(self) -> int:
+        return int(self._skipped.sum())
+
+    def series(self, values: Array, grid: bool) -> list[Array]:
+        """Each sequence's values up to its last. On a `grid`, a missing step repeats the one before."""
+        repeats = 1 + np.roll(self._skipped, -1) * grid
+        ends = np.cumsum(repeats)[np.cumsum(self.sizes) - 1]
+        parts = np.split(values[self.order].repeat(repeats), ends[:-1])
+        return [part[: len(part) - np.isnan(part[::-1]).argmin()] for part in parts]
 
     def changes(self, values: Array) -> Array:
         """From each row to the next of its sequence."""
@@ -117,9 +179,10 @@ def find_layout(
     """Complete what the flags say, from the columns that are free to be ids and times."""
 
     def under(time: Profile | None) -> Layout:
-        return Layout(rows, ids or _find_ids([other for other in columns if other is not time], time), time)
+        others = [other for other in columns if time is None or other not in time.parts]
+        return Layout(rows, ids or _find_ids(others, time), time)
 
-    if time := time or next((column for column in columns if column.kind is Kind.TIME), None):
+    if time := completed_time(columns, time):
         return under(time)
     # A year or a counter is the time only where no sequence has it twice.
     for column in columns:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 from lodtrain.advice.init import series
-from lodtrain.advice.init.draft import Draft
+from lodtrain.advice.init.draft import Draft, one_or_all
+from lodtrain.advice.init.forecasts import forecast_model
 
 Section: TypeAlias = dict[str, Any]
 
@@ -25,26 +27,26 @@ class _Pace(NamedTuple):
 def choose_model(draft: Draft) -> Section:
     if draft.head == "language_model":
         return _language_model(draft)
+    if draft.answers == "horizon":
+        return forecast_model(draft, partial(_vectors, draft))
     model: Section = {}
-    is_forecast, by_step = draft.answers == "horizon", draft.answers == "step"
+    by_step = draft.answers == "step"
     summaries = [_vectors(draft, model, name) for name in draft.extras]
     for names in draft.sequences:
         suffix = f"_{names[0]}" if len(draft.sequences) > 1 else ""
         inputs = series.shortened(draft, model, names, [_vectors(draft, model, name) for name in names])
         width = 128 if by_step else 64
-        encoder: Section = {"type": "basic_lstm", "input": _one_or_all(inputs), "hidden_size": width}
+        encoder: Section = {"type": "basic_lstm", "input": one_or_all(inputs), "hidden_size": width}
         if not draft.is_causal:
             encoder["bidirectional"] = True
         if draft.head == "decoder":
             encoder |= {"num_layers": 2, "dropout_prob": 0.3}
         model[last := f"encoder{suffix}"] = encoder
-        if is_forecast:
-            last += ".last"
-        elif not by_step:
+        if not by_step:
             model[last := f"pool{suffix}"] = {"type": "sequence_pool", "pool_type": "max"}
         summaries.append(last)
     if draft.extras or len(summaries) > 1:
-        model["hidden"] = {"type": "fc", "input": _one_or_all(summaries), "size": 64, "act": "relu"}
+        model["hidden"] = {"type": "fc", "input": one_or_all(summaries), "size": 64, "act": "relu"}
     head: Section = {"type": draft.head, "target": draft.target}
     if draft.shortcut:
         head["shortcut"] = draft.shortcut
@@ -55,12 +57,19 @@ def choose_model(draft: Draft) -> Section:
         head |= {"embedding_size": 32, "dropout_prob": 0.3, "label_smoothing": 0.1}
     elif draft.head != "regressor":
         model["drop"] = {"type": "dropout", "dropout_prob": 0.3}
-    elif is_forecast and "hidden" not in model:
-        head["input"] = summaries[0]
     has_probabilities = draft.fields[draft.target]["type"] in ("label", "labels", "spans")
     if has_probabilities and draft.data["valid"] is not None:
         head["calibrate"] = True
-    return model | {"out": head}
+    model["out"] = head | draft.head_options
+    if draft.wait:
+        model["until"] = {
+            "type": "regressor",
+            "target": draft.wait,
+            "loss": "mae",
+            "minimum": 0,
+            "weight": 0.3,
+        }
+    return model
 
 
 def choose_training(draft: Draft) -> Section:
@@ -107,9 +116,7 @@ def _pace(draft: Draft) -> _Pace:
 def _language_model(draft: Draft) -> Section:
     embed: Section
     head: Section
-    if "group_by" in draft.data:  # a log has few kinds of event, and short cases
-        embed, encoder, head = {"size": 32}, {"hidden_size": 64, "dropout_prob": 0.1}, {}
-    elif draft.fields[draft.target].get("split") == "chars":
+    if draft.fields[draft.target].get("split") == "chars":
         embed, encoder, head = {"size": 64}, {"hidden_size": 256, "dropout_prob": 0.1}, {}
     else:
         embed, encoder = {"size": 256, "dropout_prob": 0.3}, {"hidden_size": 256, "dropout_prob": 0.3}
@@ -125,7 +132,7 @@ def _language_model(draft: Draft) -> Section:
 def _vectors(draft: Draft, model: Section, name: str) -> str:
     """Add the layers that turn a field into vectors, and return what to call these in an `input`."""
     field = draft.fields[name]
-    if field["type"] in ("number", "series"):
+    if field["type"] in ("number", "series", "time"):
         return name
     if field["type"] == "pretrained":
         model[f"drop_{name}"] = {"type": "dropout", "input": name, "dropout_prob": 0.4}
@@ -139,7 +146,3 @@ def _vectors(draft: Draft, model: Section, name: str) -> str:
     elif field.get("split") == "chars":
         embed |= {"size": 64, "dropout_prob": 0.2}
     return f"embed_{name}"
-
-
-def _one_or_all(names: list[str]) -> str | list[str]:
-    return names[0] if len(names) == 1 else names

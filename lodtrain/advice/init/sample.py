@@ -14,13 +14,14 @@ from lodtrain.advice.init.columns import Kind, Profile
 from lodtrain.advice.init.flags import Flags
 from lodtrain.advice.init.layout import Layout, find_layout, is_written_once
 from lodtrain.advice.init.source import DataFiles
+from lodtrain.advice.init.time_parts import joined
 from lodtrain.data.example import Header
 from lodtrain.data.numbers import Mark
 from lodtrain.errors import UserError, Where, suggest
 
 _SAMPLE_ROWS = 200_000
+_CELLS_OF_SERIES = 5_000_000  # a forecast is sized by its series' lengths and ends, so more is read
 _MOST_LISTED = 12
-_FEWEST_STEPS = 8
 _TOTAL = re.compile(r"(\S+ )?(sub-?)?totals?:?( \S+)?", re.I)
 _GROUPED = r"-?([1-9]\d{0,2}(\.\d{3})+|\d+)"
 _WHOLE, _WITH_COMMA = re.compile(f"{_GROUPED}|"), re.compile(rf"{_GROUPED}(,\d+)?|")
@@ -29,22 +30,25 @@ _STATED = {"label": Kind.LABEL, "number": Kind.NUMBER, "spans": Kind.SPANS, "tex
 
 @final
 class Sample:
-    """`target` is the column that --target names, if any."""
+    """`target` is the column that --target names, if any. `most` limits the rows."""
 
-    def __init__(self, files: DataFiles, flags: Flags) -> None:
+    def __init__(self, files: DataFiles, flags: Flags, most: int = 0) -> None:
         self.files = files
         self.flags = flags
         description = files.description
-        rows = list(islice(files.read(files.train, description.columns), _SAMPLE_ROWS))
+        is_forecast = bool(flags.horizon) or flags.task == "forecast"
+        most = most or max(_SAMPLE_ROWS, is_forecast * _CELLS_OF_SERIES // len(description.columns))
+        rows = list(islice(files.read(files.train, description.columns), most))
         self.rows = len(rows)
-        self.is_partial = len(rows) == _SAMPLE_ROWS
+        self.is_partial = len(rows) == most
         cells = {column: [row[column] for row in rows] for column in description.columns}
         self.decimal: Mark | None = "," if _has_thousands_points(cells.values()) else None
         self.columns = [
             Profile(column, own, _STATED.get(description.types.get(column, "")), self.decimal)
             for column, own in cells.items()
         ]
-        _refuse_totals(self.columns, [row.where for row in rows])
+        if "group_by" not in description.options:  # else a row is one step of a wide table's
+            _refuse_totals(self.columns, [row.where for row in rows])
         self.target = None if flags.target is None else self._named(flags.target, "--target")
         self.layout = self._layout()
 
@@ -71,16 +75,6 @@ class Sample:
     def constants(self) -> set[Profile]:
         """The columns that describe a whole sequence of rows."""
         return set(filter(self.layout.is_constant, self.free_columns)) if self.layout.ids else set()
-
-    @cached_property
-    def has_a_series_a_row(self) -> bool:
-        """Whether the table is wide: a number is much nearer to the one beside it than to the one above."""
-        table = [column.numbers for column in self.free_columns if column.numbers is not None]
-        if len(table) < _FEWEST_STEPS or self.layout.columns:
-            return False
-        values = np.stack(table, axis=1)
-        steps, spreads = np.abs(np.diff(values)), np.abs(values - np.roll(values, 1, axis=0))
-        return bool(np.nanmean(steps) < np.nanmean(spreads) / 2)
 
     def summary(self) -> str:
         held = listing([f"{column} holds {column.kind}" for column in self.columns])
@@ -110,8 +104,9 @@ class Sample:
     def _layout(self) -> Layout:
         flags = self.flags
         ids = [self._named(name, "--id") for name in flags.ids]
-        time = None if flags.time is None else self._named(flags.time, "--time")
-        taken = [column for column in (self.target, *ids, time) if column]
+        parts = [self._named(name, "--time") for name in flags.times]
+        time = joined(parts) if parts else None
+        taken = [column for column in (self.target, *ids, *parts) if column]
         if problem := self._flag_problem(taken, ids, time):
             raise UserError(problem, self.files.train)
         free = [column for column in self.columns if column not in taken]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, final
 
@@ -34,6 +34,12 @@ class DataFiles:
         """What `data:` needs in order to read them."""
         is_evident = by_extension(self.train.name) is self.reader
         return ({} if is_evident else {"format": self.reader.name}) | dict(self.description.options)
+
+    def read_as(self, columns: list[Column], options: Mapping[str, Any]) -> None:
+        """Under further `data:` options, which give these columns."""
+        self.description = self.description._replace(
+            columns=columns, options={**self.description.options, **options}
+        )
 
     def read(self, path: Path, columns: Sequence[Column]) -> Iterator[Example]:
         """The rows, through the readers that training uses. Those tell only spans from other fields."""

@@ -1,7 +1,7 @@
 """Field types, one a file. Declaring one adds it to the config's grammar."""
 
 from lodtrain.data.fields.base import Field, FieldOptions
-from lodtrain.data.fields.collector import Raw
+from lodtrain.data.raw import Raw
 
 # isort: off
 # In the order of the reference.
@@ -13,6 +13,8 @@ from lodtrain.data.fields.spans import Spans
 from lodtrain.data.fields.pretrained import Pretrained
 from lodtrain.data.fields.number import Number
 from lodtrain.data.fields.series import Series
+from lodtrain.data.fields.time import Time
+from lodtrain.data.fields.wait import Wait
 
 __all__ = [
     "Field",
@@ -25,5 +27,7 @@ __all__ = [
     "Series",
     "Spans",
     "Tags",
+    "Time",
     "Tokens",
+    "Wait",
 ]

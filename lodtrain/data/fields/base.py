@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from lodtrain.config import dump
 from lodtrain.data.batch import Batch
 from lodtrain.data.example import Column, Example, listed
-from lodtrain.data.fields.collector import Collector, Raw
+from lodtrain.data.fields.collector import Collector
+from lodtrain.data.raw import Raw
 from lodtrain.data.segments import Segmenter
 from lodtrain.data.vocabulary import Vocabulary
 from lodtrain.lod import Indices, Level, Levels, LoDTensor, flatten
@@ -41,6 +42,7 @@ class FieldOptions(Choice):
     stratifies: ClassVar[bool] = False  # a share of train keeps the proportions of this field's values
     tags_steps: ClassVar[bool] = False  # each sequence is as long as one of another field
     holds_spans: ClassVar[bool] = False  # its tags stand for character spans
+    is_timed: ClassVar[bool] = False  # it reads the times of `order_by`, so a horizon needs no rows for it
     fits_to_data_alone: ClassVar[bool] = True  # and to no other file, so the cache may hold its fit
 
     column: int | str | list[int | str] | None = option(COLUMN_HELP, default=None)
@@ -56,6 +58,26 @@ class FieldOptions(Choice):
     @property
     def lod_level(self) -> int:
         return 0
+
+    @property
+    def has_steps(self) -> bool:
+        """Whether it is read step by step, so that a window or a split by time cuts it."""
+        return self.lod_level > 0
+
+    @property
+    def is_about_next_row(self) -> bool:
+        """Whether a step holds what only the row after it shows."""
+        return False
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether a missing value stays NaN, for a head to leave out."""
+        return False
+
+    @property
+    def leader(self) -> str | None:
+        """The field whose window gives this one its scale."""
+        return None
 
     @property
     def in_future(self) -> bool:
@@ -79,12 +101,15 @@ class FieldOptions(Choice):
         """Where the field's steps lie in a text, if they do."""
         return None
 
-    def beside(self, fields: Mapping[str, FieldOptions], root: Path) -> FieldOptions:
+    def beside(self, name: str, fields: Mapping[str, FieldOptions], root: Path) -> FieldOptions:
         """These options, with what they take from another field's, or from `data.root`."""
         return self
 
     def check_beside(self, fields: Mapping[str, FieldOptions]) -> None:
         """Raise a UserError if this does not suit the other fields."""
+
+    def check_window(self, has_window: bool) -> None:
+        """Raise a UserError if the field needs `data.window`, or cannot have it."""
 
     def check_as_steps(self) -> None:
         """Raise a UserError if the field cannot take each row of a table as one step."""
@@ -163,6 +188,9 @@ class Field(ABC):
         """A batch's rows from those that a dataset holds, and the batch's entry in `missed`, if any."""
         return taken, None
 
+    def scale_in(self, feed: dict[str, LoDTensor]) -> None:  # noqa: B027
+        """Follows `finish`, for a field whose scale depends on the window. Those of the past go first."""
+
     def names(self, ids: ArrayLike, unseen: Sequence[str] = ()) -> list[str]:
         """The tokens or classes that ids stand for. `unseen` is a batch's or dataset's, for this field."""
         known = self.vocabulary.entries
@@ -184,7 +212,7 @@ class Field(ABC):
 
     def written(self, value: Any) -> str:
         """One of `values`, for a person."""
-        return " ".join(f"{part:.4g}" if isinstance(part, float) else part for part in leaves(value))
+        return " ".join(f"{part:.4g}" if isinstance(part, float) else str(part) for part in leaves(value))
 
     def caption(self, value: Any) -> str:
         """One of `values`, as a report shows it among an example's inputs."""
@@ -219,6 +247,11 @@ class Field(ABC):
         self, count: int, levels: Levels, generator: np.random.Generator
     ) -> tuple[LoDTensor, LoDTensor]:
         """So many made-up rows to check an export with: as its input, and as the engine is fed them."""
+
+
+def scale_windows(fields: Iterable[Field], feed: dict[str, LoDTensor]) -> None:
+    for field in sorted(fields, key=lambda field: field.options.in_future):
+        field.scale_in(feed)
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -3,29 +3,15 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
-from types import MappingProxyType
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-from lodtrain.data.blocks import Pile, joined, level_of, pieces
+from lodtrain.data.blocks import Pile, level_of
 from lodtrain.data.cells import normalized
 from lodtrain.data.example import Column, Example, Steps
+from lodtrain.data.raw import Raw
 from lodtrain.errors import UserError, Where
-from lodtrain.lod import Array, Indices, LoDTensor, tensor
-
-
-class Raw(NamedTuple):
-    """A field before fitting: indices into `symbols`, or float64 rows with NaN for what is missing.
-
-    `places` says where each class first occurs. The words of a text are no classes.
-    """
-
-    values: LoDTensor
-    symbols: Sequence[str] = ()
-    places: Mapping[str, Where] = MappingProxyType({})
-
-    def take(self, examples: Indices) -> Raw:
-        return self._replace(values=joined(pieces(self.values, examples)))
+from lodtrain.lod import Array, LoDTensor, tensor
 
 
 class Collector(ABC):

@@ -15,8 +15,8 @@ class Number(NumericOptions, type="number"):
     """Floats that describe the whole example."""
 
     scale: Literal["train", "none"] = option("Standardise by train's statistics, or not.", default="train")
-    missing: Literal["mean", "zero"] | None = option(
-        "What fills a missing value. Default: an error.", default=None
+    missing: Literal["mean", "zero", "skip"] | None = option(
+        "What fills a missing value; a target may skip it. Default: an error.", default=None
     )
 
     def collector(self, name: str, width: int | None) -> NumericCollector:

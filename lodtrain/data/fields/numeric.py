@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,8 +11,9 @@ from lodtrain.data.batch import Batch, by_example
 from lodtrain.data.blocks import blocks, joined, pieces
 from lodtrain.data.example import Column, Example
 from lodtrain.data.fields.base import Field, FieldOptions, is_list_of
-from lodtrain.data.fields.collector import Collector, Raw
+from lodtrain.data.fields.collector import Collector
 from lodtrain.data.numbers import LARGEST
+from lodtrain.data.raw import Raw
 from lodtrain.errors import UserError, log
 from lodtrain.lod import Array, Levels, LoDTensor, tensor
 from lodtrain.options import option
@@ -20,8 +21,25 @@ from lodtrain.options import option
 if TYPE_CHECKING:
     from lodtrain.graph.onnx import Graph, Padded
 
-_LARGEST_ASINH = float(np.arcsinh(LARGEST))
 _HARMLESS_ROUNDING, _FAR = 1e-3, 4  # in standard deviations
+
+
+class _Transform(NamedTuple):
+    forward: Callable[[Array], Array]
+    inverse: Callable[[Array], Array]
+    onnx_forward: str
+    onnx_inverse: str
+
+    @property
+    def bound(self) -> float:
+        """Beyond this, the inverse overflows float32."""
+        return float(self.forward(np.array(LARGEST)))
+
+
+_TRANSFORMS = {
+    "asinh": _Transform(np.arcsinh, np.sinh, "Asinh", "Sinh"),
+    "log": _Transform(np.log, np.exp, "Log", "Exp"),
+}
 
 
 class Moments(NamedTuple):
@@ -34,31 +52,45 @@ class Moments(NamedTuple):
         return {"mean": self.mean.tolist(), "std": self.std.tolist()}
 
 
-def usable_std(std: Array, mean: Array) -> Array:
-    """A constant channel gets scale 1, also where rounding leaves it a trace of spread."""
-    return np.where(std > 1e-10 * np.abs(mean), std, 1.0)
+def usable_std(std: Array, mean: Array, flat: Array | float = 1.0) -> Array:
+    """A constant channel gets the scale `flat`, also where rounding leaves it a trace of spread."""
+    return np.where(std > 1e-10 * np.abs(mean), std, flat)
 
 
 class NumericOptions(FieldOptions):
     """A field of floats."""
 
-    scale: Literal["train", "none", "example"] = option(
-        "Standardise by the statistics of train, by those of each series, or not at all.", default="train"
+    scale: Literal["train", "none", "example", "window"] = option(
+        "Standardise by the statistics of train, of each series, of each window's past, or not at all.",
+        default="train",
     )
-    transform: Literal["asinh"] | None = option("Compress large values before scaling.", default=None)
-    missing: Literal["previous", "mean", "zero"] | None = option(
-        "What fills a missing value. Default: an error, but `previous` for a ? in a .ts file.", default=None
+    transform: Literal["asinh", "log"] | None = option(
+        "Compress large values before scaling. log needs them above 0.", default=None
     )
+    missing: Literal["previous", "mean", "zero", "skip"] | None = option(
+        "What fills a missing value; a target may skip it. Default: an error, but `previous` for a ? in a "
+        ".ts file.",
+        default=None,
+    )
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.missing == "skip"
 
     def check(self) -> None:
         if self.column == []:
             raise self.error("name at least one column", "column")
+        if self.transform == "log" and self.missing == "zero":
+            raise self.error("0 has no logarithm. Use transform: asinh, or another fill", "missing")
 
     def transformed(self, rows: Array) -> Array:
-        return np.arcsinh(rows) if self.transform else rows
+        return _TRANSFORMS[self.transform].forward(rows) if self.transform else rows
 
     def untransformed(self, rows: Array) -> Array:
-        return np.sinh(np.clip(rows, -_LARGEST_ASINH, _LARGEST_ASINH)) if self.transform else rows
+        if not self.transform:
+            return rows
+        transform = _TRANSFORMS[self.transform]
+        return transform.inverse(np.clip(rows, -transform.bound, transform.bound))
 
     def fit(self, name: str, train: Sequence[Raw]) -> Moments:
         def parts() -> Iterator[Array]:
@@ -106,6 +138,7 @@ class NumericCollector(Collector):
     def __init__(self, name: str, options: NumericOptions, width: int | None) -> None:
         super().__init__(name, options.columns(name), options.lod_level, "d")
         self._may_miss = options.missing is not None
+        self._needs_positive = options.transform == "log"
         self._width = width
         self._values = self._entries.tail
 
@@ -119,6 +152,11 @@ class NumericCollector(Collector):
             pairs = zip(self.columns, parts, strict=True)
             sizes = ", ".join(f"{column!r} {len(part)}" for column, part in pairs)
             raise UserError(f"the columns of {self.name!r} differ in length: {sizes}", example.where)
+        for column, part in zip(self.columns, parts, strict=True) if self._needs_positive else ():
+            if (wrong := (part <= 0).any(axis=1)).any():
+                problem = f"{np.nanmin(part[wrong.argmax()]):g} has no logarithm"
+                advice = f"Correct it, or train with data.fields.{self.name}.transform=asinh"
+                raise self._error(f"{problem}. {advice}", column, example.place(int(wrong.argmax())))
         rows = parts[0] if len(parts) == 1 else np.hstack(parts)
         if len(rows):
             self._width = self._width or rows.shape[1]
@@ -167,6 +205,13 @@ class NumericField(Field):
         return len(self.fitted.mean)
 
     @property
+    def channel_names(self) -> list[str]:
+        """Its columns, unless one of them holds several channels."""
+        columns = self.options.columns(self.name)
+        numbered = [f"{self.name}.{channel + 1}" for channel in range(self.width)]
+        return list(map(str, columns)) if len(columns) == self.width else numbered
+
+    @property
     def is_invertible(self) -> bool:
         """Whether `unscale` gives back the column's own units."""
         return True
@@ -184,12 +229,19 @@ class NumericField(Field):
     def scale(self, values: LoDTensor) -> Array:
         """Transformed, filled, and under `scale: train` standardised, as float64."""
         rows = self.options.transformed(values.rows)
-        if np.isnan(rows).any():
+        if np.isnan(rows).any() and not self.options.has_gaps:
             rows = self._filled(rows, values.levels)
         if not self.is_standardised:
             return rows
         scaled: Array = (rows - self.fitted.mean) / self.fitted.std
         return scaled.clip(-LARGEST, LARGEST)
+
+    def filled(self, values: LoDTensor) -> LoDTensor:
+        """As they were read, but for the gaps that `missing` fills."""
+        rows = values.rows
+        if (gaps := np.isnan(rows)).any():
+            rows = np.where(gaps, self.unscale(self.scale(values)), rows)
+        return tensor(rows, values.levels)
 
     def _filled(self, rows: Array, levels: Levels) -> Array:
         return np.where(np.isnan(rows), self._fill, rows)
@@ -206,16 +258,26 @@ class NumericField(Field):
             rows = rows * self.fitted.std + self.fitted.mean
         return self.options.untransformed(rows)
 
+    def in_own_units(self, rows: Array, feed: Mapping[str, LoDTensor]) -> Array:
+        """As `unscale`, for rows that run along this field's in a batch."""
+        return self.unscale(rows)
+
+    def spreads(self, feed: Mapping[str, LoDTensor]) -> Array | None:
+        """If rows differ in scale: each one's unit, in train's standard deviations."""
+        return None
+
     def numbers(self, rows: Array) -> list[Any]:
-        """Each row in the column's own units: a number, or a list if the field is wider than one."""
-        rows = self.unscale(rows)
+        """Each row as a number, or as a list if the field is wider than one. A gap is None."""
+        rows = np.where(gaps, np.array(None), rows) if (gaps := np.isnan(rows)).any() else rows
         return list((rows[:, 0] if self.width == 1 else rows).tolist())
 
     def values(self, batch: Batch) -> list[Any]:
-        return by_example(self.numbers(batch.feed[self.name].rows), batch.feed[self.name])
+        fed = batch.feed[self.name]
+        return by_example(self.numbers(self.in_own_units(fed.rows, batch.feed)), fed)
 
     def export(self, graph: Graph, x: Padded) -> Padded:
-        name = graph("Asinh", x.name) if self.options.transform else x.name
+        transform = self.options.transform
+        name = graph(_TRANSFORMS[transform].onnx_forward, x.name) if transform else x.name
         if self.is_standardised:
             # What float32 drops from the mean matters where the spread is small beside it, as in dates.
             mean, std = self.fitted
@@ -244,7 +306,8 @@ class NumericField(Field):
         if self.is_standardised:
             name = graph("Add", graph("Mul", name, self.fitted.std), self.fitted.mean)
         if self.options.transform:
-            name = graph("Sinh", graph("Clip", name, -_LARGEST_ASINH, _LARGEST_ASINH))
+            transform = _TRANSFORMS[self.options.transform]
+            name = graph(transform.onnx_inverse, graph("Clip", name, -transform.bound, transform.bound))
         return name
 
     def sample(

@@ -17,11 +17,11 @@ import numpy as np
 from lodtrain.data.batch import Batch, by_example
 from lodtrain.data.example import Column, Example
 from lodtrain.data.fields.base import Field, FieldOptions
-from lodtrain.data.fields.collector import Raw
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField
 from lodtrain.data.fields.tokens import find_over
 from lodtrain.data.pretrained.encoder import Encoder
 from lodtrain.data.pretrained.files import EncoderFiles, from_hub, in_folder, require_libraries
+from lodtrain.data.raw import Raw
 from lodtrain.data.segments import Segmenter
 from lodtrain.files.places import expand_home
 from lodtrain.lod import Array, Indices, Levels, LoDTensor, tensor
@@ -64,7 +64,7 @@ class Pretrained(FieldOptions, type="pretrained"):
     def streams(self) -> bool:
         return False
 
-    def beside(self, fields: Mapping[str, FieldOptions], root: Path) -> Pretrained:
+    def beside(self, name: str, fields: Mapping[str, FieldOptions], root: Path) -> Pretrained:
         tokens = None if self.over is None else find_over(self, self.over, fields)
         if tokens and self.column not in (None, tokens.column):
             raise self.error(f"{self.over!r} reads column {tokens.column!r}. Remove this", "column")

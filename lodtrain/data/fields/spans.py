@@ -21,9 +21,9 @@ from lodtrain.data.batch import Batch
 from lodtrain.data.blocks import blocks, stacked
 from lodtrain.data.example import Example
 from lodtrain.data.fields.base import FieldOptions
-from lodtrain.data.fields.collector import Raw
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
 from lodtrain.data.fields.tokens import find_over
+from lodtrain.data.raw import Raw
 from lodtrain.data.segments import Segmenter, Segments
 from lodtrain.data.vocabulary import Vocabulary
 from lodtrain.errors import Where, log
@@ -55,7 +55,7 @@ class Spans(SymbolOptions, type="spans"):
     def lod_level(self) -> int:
         return 1
 
-    def beside(self, fields: Mapping[str, FieldOptions], root: Path) -> Spans:
+    def beside(self, name: str, fields: Mapping[str, FieldOptions], root: Path) -> Spans:
         return dataclasses.replace(self, tagged=find_over(self, self.over, fields))
 
     def segmenter(self, name: str) -> Segmenter | None:

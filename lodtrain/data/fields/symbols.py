@@ -14,7 +14,8 @@ from lodtrain.data.blocks import blocks, count_ids, is_large, stacked
 from lodtrain.data.cells import written_symbols
 from lodtrain.data.example import Column, Example
 from lodtrain.data.fields.base import COLUMN_HELP, Field, FieldOptions, is_list_of
-from lodtrain.data.fields.collector import Collector, Raw
+from lodtrain.data.fields.collector import Collector
+from lodtrain.data.raw import Raw
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
 from lodtrain.errors import Where, log, suggest
 from lodtrain.lod import Indices, Levels, LoDTensor, tensor

@@ -17,8 +17,8 @@ from lodtrain.data.blocks import count_ids
 from lodtrain.data.cells import as_text, normalized, words, written_symbols
 from lodtrain.data.example import Column, Example
 from lodtrain.data.fields.base import FUTURE_HELP, Field, FieldOptions
-from lodtrain.data.fields.collector import Raw
 from lodtrain.data.fields.symbols import SymbolCollector, SymbolField, SymbolOptions
+from lodtrain.data.raw import Raw
 from lodtrain.data.segments import LISTABLE, Segmenter, Unit, text_tokens
 from lodtrain.data.vocabulary import BOUNDARY, UNKNOWN, UNKNOWN_ID, Vocabulary
 from lodtrain.errors import log, suggest

@@ -131,7 +131,7 @@ class Reader:
 
     name: ClassVar[str]
     extensions: ClassVar[tuple[str, ...]] = ()
-    # Those of pattern, stream, delimiter, header, group_by and order_by that apply. The others are refused.
+    # Those of pattern, stream, delimiter, header, wide, group_by and order_by that apply. Others are refused.
     options: ClassVar[tuple[str, ...]] = ("group_by", "order_by")
     is_table: ClassVar[bool] = False  # whether `predict` takes it for a model of another format
     is_binary: ClassVar[bool] = False  # whether it opens `file.source` itself, and takes no lines

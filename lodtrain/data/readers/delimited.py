@@ -8,6 +8,7 @@ from itertools import islice
 from typing import ClassVar, final
 
 from lodtrain.data.example import Column, Example, Header
+from lodtrain.data.options import SPACES
 from lodtrain.data.readers.base import Description, Evidence, File, Request
 from lodtrain.data.readers.dialect import DialectSearch, split_rows
 from lodtrain.data.readers.header_rows import is_figure, is_number
@@ -77,7 +78,8 @@ class Delimited(Table):
         is_timed = not header.names[0] and bool(first) and is_figure(first[0]) and not is_number(first[0])
         unnamed = [index for index, name in enumerate(header.names) if not name and (index or not is_timed)]
         left_out = {f"column {index}": "it has no name" for index in unnamed}
-        return Description([0, *columns] if is_timed else columns, left_out=left_out)
+        spaced = {"delimiter": SPACES} if dialect.delimiter == SPACES else {}  # no header search tries that
+        return Description([0, *columns] if is_timed else columns, spaced, left_out=left_out)
 
 
 @final

@@ -11,8 +11,9 @@ from typing import NamedTuple, final
 
 from lodtrain.data.example import Header
 from lodtrain.data.numbers import Mark
+from lodtrain.data.options import SPACES
 from lodtrain.data.readers.base import File, Lines, Request, check_line_ends, is_blank
-from lodtrain.data.readers.header_rows import count_subheaders, header_index, lacks_row_names
+from lodtrain.data.readers.header_rows import count_subheaders, header_index, is_figure, lacks_row_names
 from lodtrain.errors import UserError, Where, log
 
 MAX_TITLE_LINES = 30
@@ -23,7 +24,6 @@ _EXCEL_HINT = re.compile("sep=.")
 _QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 _SPACED_NAMES = re.compile(r'"[^"]*"( "[^"]*")+')  # as R's write.table has them by default
 _DECIMAL_MARKS: dict[str, Mark] = {",": ".", ";": ","}  # of the locales that use these delimiters
-_SPACED_NUMBERS = re.compile(r"[-+.\deE]+( [-+.\deE]+)+ *")
 _BARE_COMMA = re.compile(r"(?<!\d),(?! )|,(?![\d ])")  # neither between digits nor before a space
 _CR_STAND_IN = "\udc0d"  # the csv module would end a row at a lone CR; decoded text has no surrogate
 
@@ -64,9 +64,10 @@ class DialectSearch:
         given = request.options.delimiter
         self._delimiters = [given] if given else list(dict.fromkeys([usual, "\t", ",", ";", "|"]))
         # Once fields are known, numbers with spaces between them may be one cell that holds a series.
-        spaced = (_SPACED_NAMES,) if request.options.fields else (_SPACED_NAMES, _SPACED_NUMBERS)
-        if not given and any(form.fullmatch(line) for _, line in islice(file.peek(), 1) for form in spaced):
+        if not given and any(_SPACED_NAMES.fullmatch(line) for _, line in islice(file.peek(), 1)):
             self._delimiters.append(" ")
+        elif not given and not request.options.fields and _has_spaced_numbers(file):
+            self._delimiters.append(SPACES)
 
     def find(self) -> Dialect | None:
         """The dialect under which the table has the requested columns, or None for an empty file."""
@@ -244,6 +245,14 @@ class DialectSearch:
             header.index(column, where, self._request.options.structural_columns.get(column))
 
 
+def _has_spaced_numbers(file: File) -> bool:
+    """Whether the lines below the first are mostly numbers, with only spaces between them."""
+    lines = [line for _, line in islice(file.peek(1), _ROWS_TO_TELL) if not is_blank(line)]
+    if not lines or any(re.search("[\t,;|]", line) for line in lines):
+        return False
+    return all(1 < len(cells) <= 2 * sum(map(is_figure, cells)) for cells in map(str.split, lines))
+
+
 def _header(names: Sequence[str], delimiter: str) -> Header:
     return Header(names, len(names), _DECIMAL_MARKS.get(delimiter) if len(names) > 1 else None)
 
@@ -280,15 +289,18 @@ def _quoted_rows(
 ) -> Iterator[tuple[Where, list[str]]]:
     """`trim` passes over the spaces after a delimiter, so that a quote may follow them."""
     places: list[Where] = []
+    is_spaced = delimiter == SPACES
+    delimiter, trim = (" ", True) if is_spaced else (delimiter, trim and delimiter != " ")
 
     def feed() -> Iterator[str]:
         for where, line in lines:
             places.append(where)
+            line = line.strip(" ") if is_spaced else line
             line = line.rstrip(" ") if line.endswith(" ") and line.rstrip(" ").endswith('"') else line
             yield line.replace("\r", _CR_STAND_IN) + "\n"
 
     csv.field_size_limit(2**31 - 1)  # the default would refuse a cell of over 131,072 characters
-    rows = csv.reader(feed(), delimiter=delimiter, skipinitialspace=trim and delimiter != " ", strict=strict)
+    rows = csv.reader(feed(), delimiter=delimiter, skipinitialspace=trim, strict=strict)
     try:
         for cells in rows:
             yield places[0], [cell.replace(_CR_STAND_IN, "\r") for cell in cells]

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 import sys
 import unicodedata
-from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from itertools import chain, pairwise
+from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,10 +17,10 @@ from lodtrain.data.conventions import Reading
 from lodtrain.data.example import Column, Example, Header, Steps
 from lodtrain.data.numbers import Mark
 from lodtrain.data.options import DataOptions
-from lodtrain.data.readers.sort_keys import HOUR, clock_went_back, sort_keys
+from lodtrain.data.readers.sort_keys import joined_time
+from lodtrain.data.readers.timeline import Timeline
+from lodtrain.data.times import GAP
 from lodtrain.errors import UserError, Where, log
-
-_CLOCK_STEPS_BACK = "steps back here, as when summer time ends, so the rows stay in the order they have"
 
 
 class _Group(NamedTuple):
@@ -36,9 +35,15 @@ def gather(
     rows: Iterable[Example], options: DataOptions, columns: Sequence[Column], reading: Reading
 ) -> Iterator[Example]:
     """Groups in the order of their first rows. With a window and no `group_by`, each file is one series."""
-    for example in _gather(rows, options, columns, reading) if options.gathers_rows else rows:
-        example.reading = reading
-        yield example
+    rows = map(partial(_under, reading), rows)
+    if options.gathers_rows:
+        return _gather(rows, options, columns, reading)
+    return rows if options.order_by is None else (_whole(example, options, reading) for example in rows)
+
+
+def _under(reading: Reading, example: Example) -> Example:
+    example.reading = reading
+    return example
 
 
 def _gather(
@@ -49,77 +54,63 @@ def _gather(
         return
     rows = chain([first], rows)
     if _is_whole(first, options, columns):
-        for example in rows:
-            present = [column for column in options.group_columns if example.header.matches(column)]
-            example.key = {str(column): example[column] for column in present} or None
-            if _is_unsorted(example, options) and reading.is_news("", "unsorted"):
-                log.warning(
-                    f"{example.where}: {options.order_by!r} is not in order, and lists are not sorted"
-                )
-            yield example
+        yield from (_whole(example, options, reading) for example in rows)
         return
     for column, option in options.structural_columns.items():
         first.header.index(column, first.where, option)
-    groups, times = _collect(rows, options, columns)
-    keys = sort_keys(times, options, reading, first.header.decimal) if times else {}
+    groups, texts = _collect(rows, options, columns)
+    timeline = Timeline(texts, options, reading, first.header.decimal) if texts else None
+    orders = [
+        timeline.sort(group.times, group.rows) if timeline else (range(len(group.rows)), None)
+        for group in groups
+    ]
+    if timeline and options.window:
+        timeline.settle_step([times for _, times in orders if times is not None], first.where)
     names = [str(column) for column in columns]
-    said: set[str] = set()
-
-    def warn_once(where: Where, message: str) -> None:
-        if message not in said:
-            said.add(message)
-            log.warning(f"{where}: {options.order_by!r} {message}")
-
     while groups:
-        group = groups.pop()
-        order: Sequence[int] = range(len(group.rows))
-        if keys:
-            moments = [keys[time] for time in group.times]
-            if turn := _across_clock_changes(group.times, moments):
-                moments, row = turn
-                warn_once(group.rows[row], _CLOCK_STEPS_BACK)
-            order = sorted(order, key=moments.__getitem__)
-            if options.window and (uneven := _uneven_step([moments[index] for index in order])):
-                warn_once(group.rows[order[uneven[0]]], uneven[1])
+        group, (order, times) = groups.pop(), orders.pop()
         cells = [Steps(map(column.__getitem__, order)) for column in group.cells]
         places = [group.rows[index] for index in order]
-        yield Example(Header(names, 0, group.decimal), cells, group.rows[0], group.key, places)
+        example = Example(
+            Header(names, 0, group.decimal), cells, group.rows[0], group.key, places, None, times
+        )
+        example.reading = reading
+        yield timeline.regular(example) if timeline else example
+    if timeline:
+        timeline.announce()
 
 
-def _across_clock_changes(times: Sequence[str], keys: Sequence[float]) -> tuple[list[float], int] | None:
-    """Keys that keep rising where a clock was set back, and the first such row.
-
-    Only the order of the rows tells the repeated hour apart, so they must be in order otherwise, either way.
-    """
-    if list(keys) == sorted(keys):
-        return None
-    for order in (range(len(keys)), range(len(keys))[::-1]):
-        if turns := _clock_changes(times, keys, order):
-            moved = [key + HOUR * bisect_right(turns, order.index(row)) for row, key in enumerate(keys)]
-            return moved, order[turns[0]]
-    return None
-
-
-def _clock_changes(times: Sequence[str], keys: Sequence[float], order: range) -> list[int]:
-    """The positions in `order` at which the clock went back, unless the rows are otherwise unsorted."""
-    turns: list[int] = []
-    for position, (before, row) in enumerate(pairwise(order), 1):
-        if keys[row] < keys[before]:
-            is_same_night = bool(turns) and keys[row] - keys[order[turns[-1]]] < 24 * HOUR
-            if is_same_night or not clock_went_back(times[row], keys[row], keys[before]):
-                return []
-            turns.append(position)
-    return turns
-
-
-def _uneven_step(moments: Sequence[float]) -> tuple[int, str] | None:
-    """A window counts rows, so it should be known if they are not evenly spaced."""
-    steps = [later - earlier for earlier, later in pairwise(moments)]
-    if 0 in steps:
-        return steps.index(0) + 1, "repeats an earlier row's. If there are several series, set data.group_by"
-    usual = sorted(steps)[(len(steps) - 1) // 2] if steps else 0
-    gap = next((index for index, step in enumerate(steps, 1) if step > 1.5 * usual), None)
-    return None if gap is None else (gap, "leaves a gap before this row. Windows count rows, not time")
+def _whole(example: Example, options: DataOptions, reading: Reading) -> Example:
+    """A ready-made sequence is not sorted, and needs times only if a field or a split reads them."""
+    present = [column for column in options.group_columns if example.header.matches(column)]
+    example.key = {str(column): example[column] for column in present} or None
+    columns = options.time_columns
+    lists = [example[column] for column in columns if example.header.matches(column)]
+    if not columns or sum(isinstance(cell, list | tuple | np.ndarray) for cell in lists) < len(columns):
+        return example
+    try:
+        texts = [_time(cells, options, example) for cells in zip(*lists, strict=False)]
+        if not texts:
+            return example
+        timeline = Timeline(dict.fromkeys(texts, example.where), options, reading, None)
+    except UserError:
+        if options.reads_times:
+            raise
+        return example
+    times = timeline.as_given(texts)
+    if (times[:, GAP] < 0).any():
+        problem = f"{options.order_by!r} is not in order, and lists are not sorted"
+        if options.reads_times:
+            raise UserError(f"{problem}. Sort them, or give a record for each row", example.where)
+        if reading.is_news("", "unsorted"):
+            log.warning(f"{example.where}: {problem}")
+        return example
+    example.times = times
+    if options.window:
+        timeline.settle_step([times], example.where)
+    example = timeline.regular(example)
+    timeline.announce()
+    return example
 
 
 def _is_whole(example: Example, options: DataOptions, columns: Sequence[Column]) -> bool:
@@ -138,25 +129,13 @@ def _is_whole(example: Example, options: DataOptions, columns: Sequence[Column])
     return not wanted or not example.header.matches(wanted[0]) or isinstance(example[wanted[0]], list)
 
 
-def _is_unsorted(example: Example, options: DataOptions) -> bool:
-    """Whether a whole sequence's own times show that its steps are out of order."""
-    column = options.order_by
-    if column is None or not example.header.matches(column) or not isinstance(example[column], list):
-        return False
-    with suppress(UserError):
-        times = [_text(cell, column, example) for cell in example[column]]
-        reading = Reading(options.decimal, options.conventions, is_train=False)
-        keys = sort_keys(dict.fromkeys(times, example.where), options, reading)
-        return any(keys[later] < keys[earlier] for earlier, later in pairwise(times))
-    return False
-
-
 def _collect(
     rows: Iterable[Example], options: DataOptions, columns: Sequence[Column]
 ) -> tuple[list[_Group], dict[str, Where]]:
     """The groups, last first, and where each value of `order_by` first occurs."""
     groups: dict[tuple[str, ...], _Group] = {}
     times: dict[str, Where] = {}
+    time_columns = options.time_columns
     for row, key in _with_keys(rows, options.group_columns):
         identity = tuple([_text(cell, column, row) for column, cell in key.items()]) or (row.where.source,)
         if identity not in groups:
@@ -166,8 +145,9 @@ def _collect(
             groups[identity] = _Group(shown or None, row.header.decimal, [], [], [[] for _ in columns])
         group = groups[identity]
         group.rows.append(row.where)
-        if options.order_by is not None:
-            group.times.append(time := sys.intern(_text(row[options.order_by], options.order_by, row)))
+        if time_columns:
+            time = sys.intern(_time([row[column] for column in time_columns], options, row))
+            group.times.append(time)
             times.setdefault(time, row.where)
         for cells, column in zip(group.cells, columns, strict=True):
             cell = row[column]
@@ -214,7 +194,14 @@ def _is_empty(cell: Any) -> bool:
     return cell is None or (isinstance(cell, float) and math.isnan(cell))
 
 
-def _text(cell: Any, column: Column, row: Example) -> str:
+def _time(cells: Sequence[Any], options: DataOptions, row: Example) -> str:
+    if len(cells) == 1:
+        return _text(cells[0], options.order_by, row)
+    parts = [_text(cell, column, row) for cell, column in zip(cells, options.time_columns, strict=True)]
+    return " ".join(parts) if options.date_format else joined_time(parts)
+
+
+def _text(cell: Any, column: object, row: Example) -> str:
     try:
         text = cell.isoformat() if hasattr(cell, "isoformat") else as_text(cell).strip()
     except ValueError as error:

@@ -10,6 +10,7 @@ from lodtrain.data.example import Example, Header
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers.base import File, Reader, Request
 from lodtrain.data.readers.recognition import reader_for
+from lodtrain.data.readers.wide import in_file, lengthened
 from lodtrain.errors import UserError, Where, log
 from lodtrain.files import Source, find
 from lodtrain.files.places import expand_home
@@ -22,7 +23,11 @@ def locate(options: DataOptions, paths: str | list[str]) -> list[Path]:
 
 def read_files(paths: Sequence[Path], request: Request, where: Where | str = "") -> Iterator[Example]:
     """The examples, or rows, of every file that the paths name. `where` is who named them."""
-    return _noting_no_break_spaces(_read_files(paths, request, where), request)
+    options = request.options
+    examples = _read_files(paths, request._replace(columns=in_file(request.columns, options)), where)
+    if options.wide is not None:
+        examples = lengthened(examples, options, request.columns)
+    return _noting_no_break_spaces(examples, request)
 
 
 def from_path(options: DataOptions, source: Source) -> str:
@@ -39,12 +44,12 @@ def _read_files(paths: Sequence[Path], request: Request, where: Where | str) -> 
     options = request.options
     pattern = re.compile(options.path_pattern) if options.path_pattern else None
     in_path = Header(list(pattern.groupindex) if pattern else [])
-    in_file = request._replace(columns=[column for column in request.columns if not in_path.matches(column)])
+    own = request._replace(columns=[column for column in request.columns if not in_path.matches(column)])
     for path in paths:
         for sources in _arranger(request.format or options.format).parts(find(path, where)):
             file = File(sources[0], request.encoding or options.encoding, sources)
-            examples = reader_for(file, in_file).read(file, in_file)
-            if pattern is not None and (not request.predicting or in_file.columns != request.columns):
+            examples = reader_for(file, own).read(file, own)
+            if pattern is not None and (not request.predicting or own.columns != request.columns):
                 examples = _with_path_columns(examples, pattern, file.source, options.root)
             first = next(examples, None)
             if first is not None:

@@ -74,6 +74,7 @@ def _check_options(reader: Reader, options: DataOptions) -> None:
         "header": not options.header,
         "group_by": options.group_by is not None,
         "order_by": options.order_by is not None,
+        "wide": options.wide is not None,
     }
     for key, is_given in given.items():
         if is_given and key not in reader.options:

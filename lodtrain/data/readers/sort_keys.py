@@ -1,16 +1,21 @@
-"""The column of `order_by` as numbers to sort by. A form is accepted only if every value has it."""
+"""The texts of `order_by` as moments to sort by. A form is accepted only if every value has it."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import NamedTuple
+
+import numpy as np
 
 from lodtrain.data.conventions import Reading
 from lodtrain.data.numbers import Mark, NumberReader
 from lodtrain.data.options import DataOptions
+from lodtrain.data.times import DAY, HOUR, Form
 from lodtrain.errors import UserError, Where, log
 
 _DAYS = (
@@ -24,6 +29,7 @@ _DAYS = (
 _EITHER_FIRST = {"%d %m %y", "%m %d %y"}
 MONTH = re.compile(r"(0[1-9]|1[0-2])\.(19|20)\d\d")
 _QUARTER = re.compile(r"(\d{4})[- ]?Q([1-4])", re.I)
+_MIDNIGHT = re.compile(r"[ T]00:00(:00)?$")
 _SPAN = re.compile(r"(\d+) days?")
 _CLOCK = re.compile(
     r"(?:^|[ T,]+)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?"
@@ -42,19 +48,65 @@ _ZONES = {
 }
 _MONTHS_OF_CLOCK_CHANGES = (3, 4, 9, 10, 11)  # autumn, on either side of the equator
 _SUNDAY = 6
-HOUR = 3600
+_NUMBER = "number"  # in place of a form
+_EPOCH_UNITS = {"unix": 1, "unix_ms": 1000}
 
 Parser = Callable[[str], float]
 
 
-def sort_keys(
+class ReadTimes(NamedTuple):
+    """Each text's key, which is its moment, and the offset of each that has a zone."""
+
+    keys: dict[str, float]
+    offsets: dict[str, float]
+    form: Form
+
+
+def read_times(
     values: Mapping[str, Where], options: DataOptions, reading: Reading, dialect: Mark | None = None
-) -> dict[str, float]:
-    """A key for each distinct value, which comes with the first place that holds it."""
-    fitting: dict[str, dict[str, float]] = {}
-    furthest = -1
+) -> ReadTimes:
+    """`values` are distinct, and each comes with the first place that holds it."""
     numbers = NumberReader(options.decimal)
     numbers.enter(Where(next(iter(values.values()), Where()).source), dialect)
+    keys, are_numbers = _keys(values, options, reading, numbers)
+    first = next(iter(values))
+    if are_numbers or not (options.date_format or _has_day(first)):
+        return ReadTimes(keys, {}, Form(0))
+    form, offsets = Form.DATE, {}
+    clock = _CLOCK.search(first)
+    if clock or any(key % DAY for key in keys.values()):
+        form |= Form.CLOCK | (Form.JOINED if clock and clock[0][0] == "T" else Form(0))
+    if clock and (clock[5] or clock[6]):
+        clocks = {text: _CLOCK.search(text) for text in values}
+        with suppress(ValueError):  # date_format may have read the letters as something else
+            offsets = {text: _offset(*own.groups()[4:]) for text, own in clocks.items() if own}
+            form |= Form.ZONE
+    return ReadTimes(keys, offsets, form)
+
+
+def joined_time(parts: Sequence[str]) -> str:
+    """From a date, or a year, month and day; and then a clock time, or an hour, minute and second."""
+    date, *clock = (re.sub(r"^(\d+)\.0+$", r"\1", part) for part in parts)
+    if len(date) == 4 and date.isdecimal():
+        month, day, *clock = clock if len(clock) > 1 else (*clock, "1")
+        date = f"{date}-{month:0>2}-{day:0>2}" if month.isdecimal() else f"{day} {month} {date}"
+    if clock and all(map(str.isdecimal, clock)):
+        clock = [":".join(f"{part:0>2}" for part in (clock if len(clock) > 1 else (*clock, "0")))]
+    return " ".join([_MIDNIGHT.sub("", date) if clock else date, *clock])
+
+
+def _has_day(text: str) -> bool:
+    """A time of day or a span counts as a number of seconds."""
+    day = _CLOCK.sub("", text)
+    return bool(day) and not _SPAN.fullmatch(day)
+
+
+def _keys(
+    values: Mapping[str, Where], options: DataOptions, reading: Reading, numbers: NumberReader
+) -> tuple[dict[str, float], bool]:
+    """And whether they are written as plain numbers."""
+    fitting: dict[str, dict[str, float]] = {}
+    furthest = -1
     for form, parse in _parsers(options, reading.date_order, numbers):
         keys = {}
         try:
@@ -63,8 +115,8 @@ def sort_keys(
         except (ValueError, OverflowError, re.error):
             furthest = max(furthest, len(keys))
             continue
-        if not form:
-            return keys
+        if form in ("", _NUMBER):
+            return keys, form == _NUMBER
         fitting[form] = keys
     if not fitting:
         value = list(values)[furthest]
@@ -92,6 +144,12 @@ def sort_keys(
                 values[value],
             )
     form, *others = fitting
+    if options.reads_times and any(fitting[other] != fitting[form] for other in others):
+        form, others = min(fitting, key=lambda form: _unevenness(fitting[form])), []
+        log.warning(
+            f"{next(iter(values.values())).source}: the dates of {options.order_by!r} may have the day or "
+            f"the month first, and are read as {form!r}. To settle it, set data.date_format"
+        )
     if reading.is_train and not others:
         reading.date_order = form
     elif reading.date_order and {form.lower(), reading.date_order.lower()} == _EITHER_FIRST:
@@ -100,7 +158,13 @@ def sort_keys(
             f"{source}: not all dates of {options.order_by!r} fit train's order, {reading.date_order!r}, so "
             f"all are read as {form!r}"
         )
-    return fitting[form]
+    return fitting[form], False
+
+
+def _unevenness(keys: Mapping[str, float]) -> float:
+    """The first of each month also reads as twelve days of each January."""
+    gaps = np.diff(np.unique(list(keys.values())))
+    return round(gaps.max() / gaps.min()) if len(gaps) else 1
 
 
 def clock_went_back(time: str, key: float, key_before: float) -> bool:
@@ -117,13 +181,16 @@ def _parsers(
     options: DataOptions, date_order: str | None, numbers: NumberReader
 ) -> Iterator[tuple[str, Parser]]:
     """Each parser, with its form if another may fit the same text."""
+    if unit := _EPOCH_UNITS.get(options.date_format or ""):
+        yield "", lambda text: _since_epoch(_number(numbers, text) / unit)
+        return
     if form := options.date_format:
         yield "", lambda text: _seconds(datetime.strptime(text, form))
         return
-    yield "", int  # exact, where a float would round nanoseconds
+    yield _NUMBER, int  # exact, where a float would round nanoseconds
     yield "", _month
-    yield "", partial(_number, numbers)
-    yield "", partial(_number, NumberReader(options.decimal or ","))
+    yield _NUMBER, partial(_number, numbers)
+    yield _NUMBER, partial(_number, NumberReader(options.decimal or ","))
     yield "", lambda text: _seconds(datetime.fromisoformat(text))
     yield "", partial(_written_date, "", {})  # a time of day, a span of days or a quarter
     for day in _DAYS:
@@ -144,6 +211,10 @@ def _number(reader: NumberReader, text: str) -> float:
     if math.isnan(value := reader.read(text)):
         raise ValueError(text)
     return value
+
+
+def _since_epoch(seconds: float) -> float:
+    return _seconds(datetime(1970, 1, 1) + timedelta(seconds=seconds))  # overflows for what is no date
 
 
 def _seconds(moment: datetime) -> float:
@@ -174,6 +245,8 @@ def _written_date(form: str, days: dict[str, float], text: str) -> float:
 
 
 def _day(text: str, form: str) -> float:
+    if not text and not form:
+        return 0
     if not form and (span := _SPAN.fullmatch(text)):  # as pandas writes a Timedelta
         return int(span[1]) * 24 * HOUR
     if not form and (quarter := _QUARTER.fullmatch(text)):

@@ -10,7 +10,7 @@ from lodtrain.errors import log
 class Table(Reader):
     """A format whose rows have named or numbered columns."""
 
-    options = (*Reader.options, "header")
+    options = (*Reader.options, "header", "wide")
     is_table = True
 
     def for_prediction(self, file: File, request: Request) -> Reader:

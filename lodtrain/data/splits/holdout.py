@@ -3,44 +3,68 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import numpy as np
 
 from lodtrain.data import blocks
 from lodtrain.data.dataset import Table
-from lodtrain.data.options import DataOptions, Last
-from lodtrain.lod import Array, Indices, Level, flatten, take_levels, tensor
+from lodtrain.data.options import DataOptions, From, Groups, Last, Split, size_of
+from lodtrain.data.splits.tails import cut_by_time, steps_before
+from lodtrain.lod import Array, Indices, Level, flatten
 
 _ENTRIES_AN_EXAMPLE = 128  # as much memory as sampling spends on one, beside its content
 _BLOCKS_A_LOT = 16
 
 
 def hold_out(table: Table, options: DataOptions, seed: int) -> dict[str, Table]:
-    """Train, and each of valid and test that is a share of it."""
+    """Train, and each of valid and test that is a part of it."""
     # Test goes first and tails go before shares, so that a tail is the true end of the data.
     wanted = {name: getattr(options, name) for name in ("test", "valid")}
-    shares = {name: split.last for name, split in wanted.items() if isinstance(split, Last)}
-    shares |= {name: split for name, split in wanted.items() if isinstance(split, float)}
-    if not shares:
+    wanted = {name: split for name, split in wanted.items() if not isinstance(split, str | list | None)}
+    by_time = {name: split for name, split in wanted.items() if cuts_series(split, options)}
+    whole = [name for name in wanted if name not in by_time]
+    parts = _whole_examples(
+        table, options, sorted(whole, key=lambda name: is_drawn(wanted[name], options)), seed
+    )
+    return parts | cut_by_time(parts["train"], options, by_time) if by_time else parts
+
+
+def cuts_series(split: Split, options: DataOptions) -> bool:
+    return bool(options.stream or options.window) and not isinstance(split, Groups)
+
+
+def is_drawn(split: Split, options: DataOptions) -> bool:
+    """Whether the seed decides the split. A share of a series is its tail."""
+    return isinstance(split, float | Groups) and not cuts_series(split, options)
+
+
+def _whole_examples(table: Table, options: DataOptions, names: Sequence[str], seed: int) -> dict[str, Table]:
+    if not names:
         return {"train": table}
-    if options.stream or options.window:
-        return _by_time(table, options, {name: shares[name] for name in wanted if name in shares})
     first = next(iter(table.values())).values
     total = first.levels[0].count if first.levels else len(first.rows)
     left = np.arange(total)
     chosen = {}
-    for name, share in shares.items():
-        count = max(round(share * total), 1)
-        if count >= len(left):
-            raise options.error(
-                f"train has only {total} example(s), too few to share. Set this to null", name
-            )
-        if isinstance(wanted[name], Last):
-            chosen[name] = left[-count:]
+    for name in names:
+        split = getattr(options, name)
+        if isinstance(split, From):
+            starts = steps_before(table, options, name) == 0
+            chosen[name] = left[starts[left]]
+            if len(chosen[name]) in (0, len(left)):
+                advice = "A sequence goes by its first row's time"
+                raise split.error(
+                    f"{'all' if len(chosen[name]) else 'no'} sequences start then or later. {advice}"
+                )
         else:
+            size = size_of(split) or 0
+            count = size if isinstance(size, int) else max(round(size * total), 1)
+            if count >= len(left):
+                problem = f"train has only {total} {'series' if options.window else 'example(s)'}"
+                raise options.error(f"{problem}, too few to share. Set this to null", name)
             random = np.random.default_rng([seed % 2**64, *name.encode()])
-            chosen[name] = _sample_in_lots(table, options, left, count, random)
+            is_tail = isinstance(split, Last)
+            chosen[name] = left[-count:] if is_tail else _sample_in_lots(table, options, left, count, random)
         left = np.setdiff1d(left, chosen[name], assume_unique=True)
     chosen["train"] = left
     return {
@@ -102,7 +126,7 @@ def _sample(
 
 def _labels(table: Table, options: DataOptions, examples: list[int]) -> list[Indices]:
     """The examples' classes, numbered without gaps, in each label field. The fewest classes come first."""
-    names = [name for name, field in options.fields.items() if field.stratifies]
+    names = [name for name, field in options.fields.items() if field.stratifies and not field.has_steps]
     labels = [np.unique(table[name].values.rows[examples], return_inverse=True)[1] for name in names]
     return sorted(labels, key=lambda classes: int(classes.max()))
 
@@ -131,29 +155,3 @@ def _copies(table: Table, options: DataOptions, examples: Indices) -> list[list[
         content = tuple([rows[offsets[index] : offsets[index + 1]].tobytes() for rows, offsets in spans])
         units.setdefault(content, []).append(index)
     return list(units.values()) if 2 * len(units) > len(examples) else apart
-
-
-def _by_time(table: Table, options: DataOptions, shares: Mapping[str, float]) -> dict[str, Table]:
-    """The tails of every series. What describes a whole series goes to each part."""
-    sequences = [name for name, field in options.fields.items() if field.lod_level]
-    series = table[sequences[0]].values.levels[0]
-    ends = series.lengths
-    bounds = {}
-    for split, share in shares.items():
-        starts = np.maximum(ends - np.rint(share * series.lengths).astype(np.int64), 0)
-        bounds[split], ends = (starts, ends), starts
-    bounds["train"] = np.zeros_like(ends), ends
-    parts = {}
-    for split, (starts, ends) in bounds.items():
-        level = Level.from_lengths(ends - starts)
-        if options.stream:  # a view, since a stream may be larger than memory
-            ((name, raw),) = table.items()
-            parts[split] = {name: raw._replace(values=tensor(raw.values.rows[starts[0] : ends[0]], (level,)))}
-            continue
-        steps = (series.offsets[:-1] + starts).repeat(level.lengths) + level.positions
-        parts[split] = dict(table)
-        for name in sequences:
-            values = table[name].values
-            inner, rows = take_levels(values.levels[1:], steps)
-            parts[split][name] = table[name]._replace(values=tensor(values.rows[rows], (level, *inner)))
-    return parts

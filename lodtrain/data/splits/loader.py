@@ -9,19 +9,20 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from lodtrain.config import dump, parse
+from lodtrain.data.backtest import LENT
 from lodtrain.data.conventions import Conventions, Reading
-from lodtrain.data.dataset import Dataset, Table
+from lodtrain.data.dataset import Dataset, Table, windows_of
 from lodtrain.data.fields import Field
 from lodtrain.data.options import SPLITS, DataOptions
 from lodtrain.data.readers import UNSTATED, FileForm
 from lodtrain.data.schema import fit_fields, restore_fields, store_fields
-from lodtrain.data.splits.holdout import hold_out
+from lodtrain.data.splits.holdout import hold_out, is_drawn
 from lodtrain.data.splits.tables import read_split, read_splits, read_table
 from lodtrain.data.storage.cache import cached, spilled
 from lodtrain.data.storage.download import provide_files
 from lodtrain.data.storage.entry import Entry
 from lodtrain.errors import UserError, Where, log
-from lodtrain.lod import Level
+from lodtrain.lod import Indices, Level
 
 # From the fields as train alone fits them, to those to encode with.
 Refit: TypeAlias = Callable[[dict[str, Field]], dict[str, Field]]
@@ -68,8 +69,7 @@ def _split_seed(options: DataOptions, model_seed: int) -> int:
 
 
 def _is_drawn(options: DataOptions, split: str) -> bool:
-    """Whether the seed decides the split. A share of a series is its tail."""
-    return isinstance(getattr(options, split), float) and not (options.stream or options.window)
+    return is_drawn(getattr(options, split), options)
 
 
 def _encode_splits(read: Entry, options: DataOptions, seed: int, refit: Refit | None) -> Entry:
@@ -147,7 +147,7 @@ def load_file(
 
 
 def _sequences(table: Table, options: DataOptions) -> dict[str, Level]:
-    return {name: table[name].values.levels[0] for name, field in options.fields.items() if field.lod_level}
+    return {name: table[name].values.levels[0] for name, field in options.fields.items() if field.has_steps}
 
 
 def _within_max_length(table: Table, options: DataOptions) -> Table:
@@ -176,13 +176,22 @@ def _check_size(table: Table, options: DataOptions, split: str, where: Where) ->
     for other, level in others:
         if not level.matches(series):
             raise UserError(f"{name!r} and {other!r} differ in length, so no window can cut both", where)
-    needed = options.window.length + options.window.horizon
-    if series.lengths.max() < needed:
-        raise UserError(
-            f"a window takes {needed} steps, but the longest series in {split} has {series.lengths.max()}. "
-            f"Shorten data.window, or give {split} more rows",
-            where,
-        )
+    window = options.window
+    if len(windows_of(table, series, window).origins):
+        return
+    own, needed = _own_steps(table, series).max(), window.shortest + window.horizon
+    if LENT in table and own < max(window.horizon, 1):
+        problem = f"{split} has {own} step(s) of a series, and the horizon is {window.horizon}"
+        raise UserError(f"{problem}. Give it more rows", where)
+    raise UserError(
+        f"a window takes {needed} steps, but the longest series in {split} has {series.lengths.max()}. "
+        f"Shorten data.window, set its min_length, or give {split} more rows",
+        where,
+    )
+
+
+def _own_steps(table: Table, series: Level) -> Indices:
+    return series.lengths - (table[LENT].values.rows[:, 0] if LENT in table else 0)
 
 
 def _encode(
@@ -190,9 +199,13 @@ def _encode(
 ) -> Dataset:
     _check_size(table, options, split, where)
     if options.window is not None:
-        lengths = next(iter(_sequences(table, options).values())).lengths
-        if short := int((lengths < options.window.length + options.window.horizon).sum()):
-            log.warning(f"{split}: left out {short} of {len(lengths)} series that are shorter than a window")
+        series = next(iter(_sequences(table, options).values()))
+        present = np.count_nonzero(_own_steps(table, series))
+        if short := present - len(np.unique(windows_of(table, series, options.window).owners)):
+            advice = "" if options.window.min_length else ". data.window.min_length admits shorter ones"
+            log.warning(
+                f"{split}: left out {short} of {present} series that are shorter than a window{advice}"
+            )
     # Train's own classes may be spelt otherwise than those that it inherits.
     table = table | {
         name: field.conform(table[name], split, lambda _: True)

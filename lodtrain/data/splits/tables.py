@@ -8,10 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from lodtrain.data.backtest import LINES, TIMES
 from lodtrain.data.blocks import Pile, pieces, stacked
 from lodtrain.data.conventions import Conventions, Reading
-from lodtrain.data.dataset import LINES, Table
+from lodtrain.data.dataset import Table
 from lodtrain.data.fields import Raw
+from lodtrain.data.fields.time import TimeCollector
+from lodtrain.data.horizons import forecast_columns, without_future_rows
 from lodtrain.data.options import SPLITS, DataOptions
 from lodtrain.data.readers import FileForm, Request, locate, read_files
 from lodtrain.data.readers.groups import gather
@@ -58,20 +61,28 @@ def read_table(
     if form is not None:
         request = request.for_new_file(form)
     collection, lines, names = Collection(options.fields, widths), Pile("q"), dict[str, int]()
-    keeps_lines = not (options.stream or options.window)  # those cut their examples anew
+    times = TimeCollector(TIMES, options.time_columns, 1, "d") if options.time_columns else None
+    forecast = forecast_columns(options.fields)
     for example in gather(read_files(paths, request, where), options, columns, reading):
+        example = without_future_rows(example, forecast) if forecast else example
         collection.add(example)
-        if keeps_lines:
+        if not options.stream:  # which cuts its examples anew
             source, line, _ = example.where
             group = ", ".join(map(str, example.key.values())) if example.key else ""
             lines.tail.extend(
                 (names.setdefault(source, len(names)), line or 0, names.setdefault(group, len(names)))
             )
             lines.spill()
+        if times and example.times is not None:
+            times.add(example)
+            times.spill()
+        else:
+            times = None
     table = collection.finish()
     if options.stream:
         return {name: _as_stream(raw) for name, raw in table.items()}
-    return table | {LINES: Raw(tensor(lines.whole().reshape(-1, 3)), list(names))} if keeps_lines else table
+    table[LINES] = Raw(tensor(lines.whole().reshape(-1, 3)), list(names))
+    return table | ({TIMES: times.finish()} if times else {})
 
 
 def _as_stream(lines: Raw) -> Raw:

@@ -28,7 +28,7 @@ T = TypeVar("T")
 Stage: TypeAlias = Literal["read", "encoded"]
 
 SMALLEST_BYTES = 2**23  # less is read in about a second
-_FORMAT = 3  # raise this when the same files and settings would give other arrays
+_FORMAT = 4  # raise this when the same files and settings would give other arrays
 _UNUSED_SECONDS = 30 * 24 * 3600
 _SETTLED_SECONDS = 2  # the coarsest file times; a file changed more lately may change again unnoticed
 

@@ -17,6 +17,9 @@ def declare(graph: Graph, field: Field) -> Padded:
     axes = ["batch", *(_numbered(f"{field.name}_steps", level) for level in levels)]
     row_shape = [] if field.dtype == "int64" else [field.width]
     values = nonempty_input(graph, field.name, field.dtype, axes, row_shape)
+    if field.options.in_future and field.steps:  # even an empty batch is joined with the horizon's steps
+        missing = graph("Max", graph("Sub", field.steps, graph("Shape", values, start=1, end=2)), 0)
+        values = graph("Pad", values, graph("Concat", [0], missing, axis=0), "", [1])
     lengths = tuple(
         nonempty_input(graph, _lengths_name(field, level), "int64", axes[: level + 1]) for level in levels
     )

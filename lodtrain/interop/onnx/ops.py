@@ -17,6 +17,7 @@ from lodtrain.ops.dropout import Dropout, WeightDropout, WordDropout
 from lodtrain.ops.elementwise import Activate, Arithmetic, Full, Map, Normalize, Scale, Softmax
 from lodtrain.ops.embedding import Embedding
 from lodtrain.ops.expand import Broadcast, RepeatVector
+from lodtrain.ops.lags import Lags, Unfold
 from lodtrain.ops.linear import Linear, TiedLinear
 from lodtrain.ops.lstm_step import LstmStep
 from lodtrain.ops.pool import PoolType, SequencePool
@@ -190,6 +191,20 @@ def _windows(graph: Graph, op: SequenceWindows, x: Padded) -> Padded:
     return Padded(out, (*x.lengths[:-1], lengths))
 
 
+def _lags(graph: Graph, op: Lags, x: Padded) -> Padded:
+    lengths = graph("Unsqueeze", x.lengths[-1], [-1])
+    places = graph("Sub", lengths, op.lags)
+    places = graph("Where", graph("Less", places, 0), graph("Mod", places, op.season), places)
+    places = graph("Unsqueeze", graph("Where", graph("Less", places, lengths), places, 0), [-1])
+    rows = graph("GatherND", graph.masked(x), places, batch_dims=x.depth)
+    return Padded(graph("Reshape", rows, [0] * x.depth + [-1]), x.lengths[:-1])
+
+
+def _unfold(graph: Graph, op: Unfold, x: Padded) -> Padded:
+    lengths = graph("Expand", op.steps, graph("Shape", x.name, end=x.depth + 1))
+    return Padded(graph("Reshape", x.name, [0] * (x.depth + 1) + [op.steps, -1]), (*x.lengths, lengths))
+
+
 def _condition(graph: Graph, op: Condition, x: Padded, *_: Padded) -> Padded:
     value = graph.as_float(x.lengths[0] if op.of_length else x.name)
     value = graph("Reshape", value, [-1, 1])
@@ -267,6 +282,7 @@ RULES: dict[type[Op], Callable[..., Any]] = {
     Full: lambda graph, op: Padded(graph("Expand", float(op.value), op.shape)),
     Gru: rnn.gru,
     Identity: _unchanged,
+    Lags: _lags,
     Linear: _linear,
     Lstm: rnn.lstm,
     LstmStep: _lstm_step,
@@ -289,6 +305,7 @@ RULES: dict[type[Op], Callable[..., Any]] = {
     StackStates: rnn.stack_states,
     TiedLinear: _tied_linear,
     TopState: rnn.top_state,
+    Unfold: _unfold,
     Unpack: _unpack,
     WeightDropout: _unchanged,
     WordDropout: _unchanged,

@@ -6,7 +6,6 @@ import json
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple, final
 
-import numpy as np
 import onnx
 from onnx import helper
 
@@ -19,6 +18,7 @@ from lodtrain.interop.onnx.fields import declare, nonempty_input, padded
 from lodtrain.interop.onnx.ops import UNUSED, translate
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.model import Network
+from lodtrain.model.build.assembly import Feed
 from lodtrain.model.heads import Head, HeadOptions
 
 _OPSET, _IR_VERSION = 18, 8
@@ -26,10 +26,10 @@ _MAX_BYTES = 2**31 - 2**27  # protobuf's limit, less room for the vocabularies
 
 
 class Expected(NamedTuple):
-    """What an output must equal: a function of a variable's value in the engine."""
+    """What an output must equal: a function of a variable's value in the engine, and of the feed."""
 
     variable: Variable
-    function: Callable[[LoDTensor], Array]
+    function: Callable[[LoDTensor, Feed], Array]
 
 
 @final
@@ -85,10 +85,10 @@ class Translation:
     def _add_sources(self, sources: Collection[Variable]) -> None:
         """The fields come first, since they give the batch size to the rest."""
         read = {self.assembly.field_of(variable) for variable in sources}
-        for name, variable in self.assembly.inputs.items():
-            if self.assembly.fields[name] in read:
-                field = self.fields[name] = self.assembly.fields[name]
-                self._values[variable] = with_width_of(variable, declare(self._graph, field))
+        fields = [field for field in self.assembly.fields.values() if field in read]
+        for field in sorted(fields, key=lambda field: bool(field.options.leader)):
+            variable, self.fields[field.name] = self.assembly.inputs[field.name], field
+            self._values[variable] = with_width_of(variable, declare(self._graph, field))
         for variable in sources:
             if variable not in self._values:
                 self._values[variable] = with_width_of(variable, self._source(variable))
@@ -125,14 +125,14 @@ class Translation:
         if scores.depth:
             name = f"{head.name}.steps"
             graph.output(name, self._given_examples(scores.lengths[0]), "int64", ["batch"])
-            self.expected[name] = Expected(head.scores, lambda value: value.levels[0].lengths)
+            self.expected[name] = Expected(head.scores, lambda value, _: value.levels[0].lengths)
 
     def _add_output(
         self,
         name: str,
         x: Padded,
         variable: Variable,
-        of_rows: Callable[[Array], Array] = np.asarray,
+        of_rows: Callable[[Array, Feed], Array] = lambda rows, _: rows,
         row_shape: Sequence[int] = (),
     ) -> None:
         """Output x, which must equal `of_rows` of the variable's rows."""
@@ -140,7 +140,7 @@ class Translation:
         shape: list[int | str] = ["batch", *steps, *(row_shape or [variable.width])]
         self._graph.output(name, self._given_examples(self._graph.masked(x)), "float32", shape)
         self.expected[name] = Expected(
-            variable, lambda value: padded(tensor(of_rows(value.rows), value.levels))
+            variable, lambda value, feed: padded(tensor(of_rows(value.rows, feed), value.levels))
         )
 
     def _given_examples(self, name: str) -> str:

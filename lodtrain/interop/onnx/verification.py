@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lodtrain.backends import Backend
+from lodtrain.data.fields.base import scale_windows
 from lodtrain.graph import Runner, Scope
 from lodtrain.interop.onnx import runtime
 from lodtrain.interop.onnx.fields import padded_inputs
@@ -62,7 +63,9 @@ def _reference(translation: Translation, sample: _Sample, scope: Scope, backend:
     except ValueError as error:
         raise length_error(error) from error
     return {
-        name: function(tensor(backend.to_host(values[variable].rows), values[variable].levels))
+        name: function(
+            tensor(backend.to_host(values[variable].rows), values[variable].levels), sample.engine_feed
+        )
         for name, (variable, function) in translation.expected.items()
     }
 
@@ -77,7 +80,7 @@ def _difference(got: Array, wanted: Array) -> float:
 
 
 def _sample(translation: Translation, lengths: list[int], generator: np.random.Generator) -> _Sample:
-    """All fields have the same lengths, since layers may join them."""
+    """All fields but a horizon's have the same lengths, since layers may join them."""
     assembly, count = translation.assembly, len(lengths)
     levels: Levels = (Level.from_lengths(lengths),)
     while len(levels) < max(field.lod_level for field in translation.fields.values()):
@@ -92,7 +95,10 @@ def _sample(translation: Translation, lengths: list[int], generator: np.random.G
         engine_feed[variable.name] = tensor(onnx_feed[name])
     for name, field in translation.fields.items():
         field_levels = levels[: field.lod_level]
+        if field.options.in_future and field.lod_level == 1:
+            field_levels = (Level.from_lengths([field.steps or 0] * count),)
         rows = field_levels[-1].total if field_levels else count
         values, engine_feed[name] = field.sample(rows, field_levels, generator)
         onnx_feed.update(padded_inputs(field, values))
+    scale_windows(translation.fields.values(), engine_feed)
     return _Sample(lengths, onnx_feed, assembly.with_derived(engine_feed))

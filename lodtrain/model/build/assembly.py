@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias, final
 import numpy as np
 
 from lodtrain.data import Batch, Field
+from lodtrain.data.windows import Window
 from lodtrain.errors import Where
 from lodtrain.graph import Origin, Program, Spec, Variable
 from lodtrain.lod import Array, LoDTensor, tensor
@@ -64,10 +65,18 @@ class _DerivingFeed(Feed):
 class Assembly:
     """With `carrying`, each run continues the sequences of the run before, from a fed State."""
 
-    def __init__(self, program: Program, fields: Mapping[str, Field], stream: bool, carrying: bool) -> None:
+    def __init__(
+        self,
+        program: Program,
+        fields: Mapping[str, Field],
+        stream: bool,
+        carrying: bool,
+        window: Window | None = None,
+    ) -> None:
         self.program = program
         self.fields = fields
         self.stream = stream  # whether the data is one long sequence
+        self.window = window
         self.carrying = carrying
         self.heads: dict[str, Feeder] = {}
         self.carried: dict[Variable, Variable] = {}  # a fed state, and its value after the run

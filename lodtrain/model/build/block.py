@@ -37,6 +37,7 @@ class LayerOptions(Choice):
 
     is_head: ClassVar[bool] = False
     is_source: ClassVar[bool] = False  # it has no input, and is no other layer's default input
+    early_outputs: ClassVar[tuple[str, ...]] = ()  # those that its own inputs may read: see `build_early`
 
     input: str | list[str] | None = option(
         "A field, a layer, layer.output, or a list of these. Default: the layer above.", default=None
@@ -54,6 +55,10 @@ class LayerOptions(Choice):
 
     def build(self, context: LayerContext) -> Outputs:
         """Add the layer to the current Program. A TypeError or ValueError is reported as the user's."""
+        raise NotImplementedError
+
+    def build_early(self, context: LayerContext) -> Variable:
+        """An output that does not depend on the layer's inputs."""
         raise NotImplementedError
 
 
@@ -128,6 +133,8 @@ class Block:
             raise UserError(f"{name!r} is both a layer and {other}. Rename the layer", where)
         if written in self._bound:
             return self._bound[written]
+        if self._is_early(written):
+            return self.layers[name].build_early(LayerContext(self, name, self, name))
         if name in self.layers:
             outputs = self.layer(name)
             if output not in outputs or written.endswith("."):
@@ -137,6 +144,10 @@ class Block:
         if self.owner and name in self.owner.block.names():
             return self._from_outside(self.owner.outside(written, where))
         raise UserError(unknown_name(written, self.names()), where)
+
+    def _is_early(self, written: str) -> bool:
+        name, _, output = written.partition(".")
+        return name in self.layers and name not in self.built and output in self.layers[name].early_outputs
 
     def refuse_unused(self) -> None:
         raise_together(
@@ -198,7 +209,7 @@ class Block:
     def _unbuilt_inputs(self, name: str) -> list[str]:
         """A name that is also bound is left for `resolve` to refuse."""
         written = self.layers[name].input_names or filter(None, [self.above(name)])
-        sources = (source.partition(".")[0] for source in written)
+        sources = (source.partition(".")[0] for source in written if not self._is_early(source))
         return [
             source
             for source in sources

@@ -58,11 +58,11 @@ class VocabularyAxis(NamedTuple):
 
 
 class ExportedOutput(NamedTuple):
-    """An ONNX output called `<head>.<name>`. It must equal `expected` of the engine's `scores`."""
+    """An ONNX output called `<head>.<name>`. It must equal `expected` of the engine's `scores` and feed."""
 
     name: str
     value: Padded
-    expected: Callable[[Array], Array] = np.asarray
+    expected: Callable[[Array, Feed], Array] = lambda scores, feed: scores
     row_shape: Sequence[int] = ()  # if it is not that of `scores`
 
 
@@ -119,8 +119,10 @@ class Head(ABC):
     scores: Variable  # what `input: <head>` and `predict --layer <head>` give
     loss: Variable  # its entries add up to the batch's loss sum
     streams = False  # whether `records` is right on a part of a sequence
-    fixed_shape = False  # whether the lists in a record have the same length in every example
+    fixed_shape = False  # whether the lists in a prediction have the same length in every example
     predicts_next = False  # whether it reads its target one step late, after a first </s>
+    forecasts = False  # whether a record's `values` are the steps of a window's horizon
+    quantile_levels: Sequence[float | None] = ()  # of a regressor's columns of scores; None for a mean
     no_top_k = ""  # why it has no likeliest answers to list, if so
     mistake_view: MistakeView | None = None
     shortcut: Shortcut | None = None
@@ -213,6 +215,16 @@ class Head(ABC):
         """What `records` and `tally` read from a Run. Predicting computes only these."""
         return [self.scores]
 
+    def check_inputs(self) -> None:
+        for field in self.input_fields:
+            if field.options.is_about_next_row:
+                message = f"{field.name!r} tells of the step to come, so it can only be a target"
+                raise self.options.error(f"{message}. Remove it from the inputs", "input")
+            if field.options.has_gaps:
+                raise field.options.error("only a target can skip a value. Fill an input's gaps", "missing")
+        if self.field.options.is_about_next_row and (dependency := self.lineage.find("ahead", "summary")):
+            raise dependency.error(f"so {self.name!r} would see the step that it must predict")
+
     def check(self, heads: Iterable[Head]) -> None:  # noqa: B027
         """Raise a UserError if the finished model does not suit this head."""
 
@@ -223,6 +235,9 @@ class Head(ABC):
     def fit(self, train: Dataset) -> Any:
         """The `statistics`, as JSON data."""
         return None
+
+    def vet(self, dataset: Dataset, source: object) -> None:  # noqa: B027
+        """Warn if the scores of a file that the user names may mislead."""
 
     def tuning_tally(self, run: Run) -> Tally:
         """Count a batch of valid, for `tune`. Called only under a `tuned_option`."""
@@ -267,6 +282,16 @@ class Head(ABC):
     @abstractmethod
     def records(self, run: Run, top_k: int | None) -> list[Record]:
         """A prediction for each example, as JSON data. The batch has no target."""
+
+    def predictions(self, run: Run, top_k: int | None) -> list[Record]:
+        """`records`, for new examples. Of what follows each step, only the last one's is still unknown."""
+        if self.field.options.is_about_next_row:
+            scores = run.host(self.scores)
+            if not scores.levels[0].lengths.all():
+                raise self.options.error("a sequence is empty, so nothing tells what follows. Give it a step")
+            last = run.backend.to_device(scores.rows[scores.levels[0].offsets[1:] - 1])
+            run = run._replace(values=run.values | {self.scores: tensor(last)})
+        return self.records(run, top_k)
 
     def span_records(self, run: Run) -> list[Record]:
         """A tagger's `records` as spans of tokens, each with its probability."""

@@ -149,7 +149,8 @@ class _Classifier(Head):
 
     def _exported_probabilities(self, graph: Graph, scores: Padded, op: str) -> ExportedOutput:
         name = scores.name if self.temperature == 1 else graph("Div", scores.name, self.temperature)
-        return ExportedOutput("probabilities", scores.holding(graph(op, name)), self._probabilities)
+        chances = scores.holding(graph(op, name))
+        return ExportedOutput("probabilities", chances, lambda rows, _: self._probabilities(rows))
 
     def _top(self, probabilities: Array, count: int, key: str) -> list[list[Record]]:
         best = ranked(probabilities, count)
@@ -171,7 +172,7 @@ class SingleLabel(_Classifier):
             if options.threshold == 0.5
             else TwoClasses(options.threshold, self.classes, options.where("threshold"))
         )
-        self.fixed_shape = not self.field.lod_level
+        self.fixed_shape = not self.field.lod_level or self.field.options.is_about_next_row
         self.mistake_view = (
             TAG_MISTAKES if self.field.lod_level else MistakeView("label", has_confusions=True)
         )

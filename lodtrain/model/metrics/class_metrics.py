@@ -45,7 +45,7 @@ def class_statistics(field: Field, train: Dataset) -> dict[str, Any]:
     spans: Mapping[str, str | None] = {}
     if field.options.holds_spans:
         spans = {"form": FORMS[0], "scheme": "BIO"}
-    elif field.lod_level:
+    elif field.lod_level and not field.options.is_about_next_row:
         spans = detect(field.name, field.vocabulary.entries, ids, counts)
     return {"rows": len(ids.rows), "counts": counts.tolist(), **spans}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple
 
 from lodtrain.backends import Backend
@@ -36,6 +36,8 @@ class Fit(NamedTuple):
     backend: Backend
     seed: int
     values: dict[Variable, Array]  # to read; of the frozen parameters too
+    quantiles: Sequence[float | None]  # of each channel's columns, if the scores are numbers; None for a mean
+    score_gradient: Callable[[Array, Array], Array]  # of the same loss, at the target's rows and any scores
 
 
 class Features(ABC):

@@ -14,6 +14,15 @@ from lodtrain.model.forward import Run
 from lodtrain.model.shortcut.base import Features, ShortcutOptions, constant_parameter
 
 
+def build_features(options: ShortcutOptions, context: LayerContext, target: Field, width: int) -> Features:
+    source = context.field(options.input, options.where("input"))
+    kind = next((kind for kind in Features.kinds if kind.suits(source, target)), None)
+    if kind is None:
+        readable = ", or ".join(kind.reads for kind in Features.kinds)
+        raise options.error(f"a shortcut reads {readable}, and {source.name!r} is none. Name another")
+    return kind(options, context.assembly, f"{context.name}_shortcut", target, width)
+
+
 @final
 class Shortcut:
     """A head's outputs are its scores, then any parameters that its loss reads, such as a CRF's steps.
@@ -30,17 +39,12 @@ class Shortcut:
         network: Sequence[Variable],
         loss_of: Callable[..., Variable],
     ) -> None:
-        source = context.field(options.input, options.where("input"))
-        kind = next((kind for kind in Features.kinds if kind.suits(source, target)), None)
-        if kind is None:
-            readable = ", or ".join(kind.reads for kind in Features.kinds)
-            raise options.error(f"a shortcut reads {readable}, and {source.name!r} is none. Name another")
         scores, *constants = self.network = network
         name = context.name
-        self.features = features = kind(options, context.assembly, f"{name}_shortcut", target, scores.width)
+        self.features = features = build_features(options, context, target, scores.width)
         self.alone = [features.scores, *(features.parameter("transition", *own.shape) for own in constants)]
-        even = 0.5 if kind.memorises else 1.0
-        self.first_shares = (0.0, 1.0) if kind.leads else (even, even)
+        even = 0.5 if features.memorises else 1.0
+        self.first_shares = (0.0, 1.0) if features.leads else (even, even)
         self.shares = [
             constant_parameter(f"{name}_mix_{side}", (1,), share)
             for side, share in zip(("network", "shortcut"), self.first_shares, strict=True)
@@ -49,7 +53,7 @@ class Shortcut:
         add, times = layers.elementwise_add, layers.elementwise_mul
         self.mixed = [add(times(own, self.shares[0]), times(other, self.shares[1])) for own, other in pairs]
         self.loss = loss_of(*self.alone)
-        learned = network if kind.memorises else [add(own, other) for own, other in pairs]
+        learned = network if features.memorises else [add(own, other) for own, other in pairs]
         self.network_loss = loss_of(*learned)
 
     @property

@@ -36,12 +36,16 @@ class Task(ABC):
 
     name: ClassVar[str]
     takes_horizon: ClassVar[bool] = False
-    takes_time_alone: ClassVar[bool] = False  # whether --time has a use where no id groups the rows
 
     def __init__(self, sample: Sample, target: Profile) -> None:
         self.sample = sample
         self.layout = sample.layout
         self.target = target
+
+    @property
+    def takes_time_alone(self) -> bool:
+        """Whether --time has a use where no id groups the rows."""
+        return self.takes_horizon
 
     @abstractmethod
     def evidence(self) -> Evidence:

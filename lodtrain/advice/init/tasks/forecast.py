@@ -2,26 +2,29 @@
 
 from __future__ import annotations
 
-import math
+from functools import cached_property
 from typing import final
 
 import numpy as np
 
 from lodtrain.advice.init import inputs
-from lodtrain.advice.init.columns import NEARLY_ALL, Kind
+from lodtrain.advice.init.columns import NEARLY_ALL, Kind, Profile
 from lodtrain.advice.init.draft import Draft
 from lodtrain.advice.init.layout import Layout
+from lodtrain.advice.init.sample import listing
 from lodtrain.advice.init.tasks.base import Evidence, Strength, Task, unfit
 from lodtrain.advice.init.tasks.regress import remaining_life
+from lodtrain.advice.init.windows import size_window
+from lodtrain.lod import Array
 
-_USUAL_WINDOW = 48
-_USUAL_TAIL = 0.2
+_UNLIKE = 10  # the ratio between the sizes of large and small series
+_SMALL_COUNT = 5
 
 
 @final
 class Forecast(Task):
     name = "forecast"
-    takes_horizon = takes_time_alone = True
+    takes_horizon = True
 
     @property
     def horizon(self) -> int:
@@ -30,12 +33,7 @@ class Forecast(Task):
     @property
     def rows(self) -> int:
         """Of a usual series."""
-        return int(np.median(self.layout.sizes))
-
-    @property
-    def length(self) -> int:
-        """A tenth of a series, within what the horizon calls for."""
-        return min(max(self.rows // 10, self.horizon), max(_USUAL_WINDOW, 2 * self.horizon))
+        return int(np.median(np.bincount(self.layout.groups, ~self._future_rows)))
 
     def evidence(self) -> Evidence:
         sample, target = self.sample, self.target
@@ -43,12 +41,12 @@ class Forecast(Task):
             return unfit(f"{target} holds {target.kind}, and no numbers that vary")
         if target in sample.constants:
             return unfit(f"{target} never changes within one {self.layout.name}")
-        if "order_by" not in sample.files.reader.options or sample.has_a_series_a_row:
+        if "order_by" not in sample.files.reader.options:
             return unfit("each row is a whole series. Write a row for each step, as in id,time,value")
         has_text = any(column.kind is not Kind.WORD for column in sample.sequences(target))
         if has_text and self.layout.time is None:
             return unfit("each row holds a text or a series of its own, and has no time")
-        if self.rows < self.length + self.horizon:
+        if self.rows < 2 * self.horizon:
             return unfit(f"a series of {self.rows:,} row(s) is too short for a horizon of {self.horizon}")
         if countdown := remaining_life(self.layout, target):
             return Evidence(Strength.ON_REQUEST, f"{countdown}, so its past is not known in use")
@@ -87,22 +85,85 @@ class Forecast(Task):
         return Evidence(strength, "no column holds times, so the rows are taken in the file's order")
 
     def write(self, draft: Draft) -> None:
-        target, needed = self.target, self.length + self.horizon
-        draft.task = f"Forecast {target}, {self.horizon} row(s) ahead, from the {self.length} before."
-        inputs.arrange_rows(draft, self.layout)
-        tail = max(_USUAL_TAIL, math.ceil(100 * needed / self.rows) / 100)
-        if self.rows - round(tail * self.rows) >= needed:
-            draft.set_data("valid", {"last": tail}, "the end of each series")
-        else:
-            draft.set_data("valid", None, "a series is too short to hold out a window")
-        reason = "" if self.sample.flags.horizon else "to see further, give init --horizon"
-        draft.set_data("window", {"length": self.length, "horizon": self.horizon}, reason)
-        draft.size = self.sample.rows
+        target, sample, layout = self.target, self.sample, self.layout
+        inputs.arrange_rows(draft, layout)
+        sizing = size_window(draft, layout, target, self.horizon)
+        step = f"step(s) of {layout.step}" if layout.step and layout.is_dated else "row(s)"
+        draft.task = f"Forecast {target}, {self.horizon} {step} ahead, from the {sizing.length} before."
+        if not sample.flags.horizon:
+            draft.remarks.append("To see further, give init --horizon.")
+        has_gaps = self._has_gaps(target) or sizing.grid
+        options = {"scale": "window"} | self._transform() | ({"missing": "previous"} if has_gaps else {})
+        past = draft.add_field("past", "series", target, "each window on its own scale", **options)
+        others = self._other_inputs(draft)
+        known = [column for column in others if self._is_known_ahead(column)]
         # A window holds only the past, so here no column can give the answer away.
-        inputs.add_steps_and_constants(draft, self.sample, [target, *self.sample.scalars(target)])
-        gaps = {"missing": "previous"} if target.has_gaps else {}
-        draft.target = draft.add_field("next", "series", target, "the target", future=True, **gaps)
-        draft.head, draft.answers, draft.is_causal = "regressor", "horizon", True
+        inputs.add_steps_and_constants(draft, sample, others, has_gaps=sizing.grid)
+        draft.sequences[0].insert(0, past)
+        ahead = inputs.step_fields(draft, known, has_gaps=sizing.grid, future=True)
+        if layout.is_dated and (cycles := layout.cycles):
+            reason = "the calendar of the steps to forecast"
+            ahead.append(draft.add_field("calendar", "time", [], reason, calendar=cycles, future=True))
+        self._explain_known(draft, known, others)
+        gaps = {"missing": "skip"} if has_gaps else {}
+        reason = "the target" + "; a missing value is neither learned nor scored" * has_gaps
+        draft.target = draft.add_field("next", "series", target, reason, future=True, **gaps)
+        draft.head, draft.shortcut, draft.answers = "regressor", past, "horizon"
+        draft.ahead, draft.seasons = ahead, sizing.seasons
+        draft.head_options = inputs.lower_bound(target)
+
+    def _other_inputs(self, draft: Draft) -> list[Profile]:
+        others = self.sample.scalars(self.target)
+        if self.layout.is_dated:
+            dates = [column for column in others if column.is_named_calendar]
+            draft.left_out |= dict.fromkeys(dates, "the times say the same")
+        return [column for column in others if column not in draft.left_out]
+
+    @cached_property
+    def _future_rows(self) -> Array:
+        """Whether each row lies after its series' last value of the target."""
+        assert self.target.numbers is not None
+        layout = self.layout
+        places, last = np.argsort(layout.order), np.full(len(layout.sizes), -1)
+        is_filled = ~np.isnan(self.target.numbers)
+        np.maximum.at(last, layout.groups[is_filled], places[is_filled])
+        return np.asarray(places > last[layout.groups])
+
+    def _has_gaps(self, column: Profile) -> bool:
+        assert column.numbers is not None
+        return bool(np.isnan(column.numbers[~self._future_rows]).any())
+
+    def _is_known_ahead(self, column: Profile) -> bool:
+        """Whether the file has it for a whole horizon after the target ends."""
+        is_filled = column.codes >= 0 if column.numbers is None else ~np.isnan(column.numbers)
+        rows = np.bincount(
+            self.layout.groups[self._future_rows & is_filled], minlength=len(self.layout.sizes)
+        )
+        return column not in self.sample.constants and bool(np.median(rows) >= self.horizon)
+
+    def _explain_known(self, draft: Draft, known: list[Profile], others: list[Profile]) -> None:
+        if known:
+            names = listing(list(map(str, known)))
+            draft.remarks.append(
+                f"Known in advance: {names}. The file has them on rows after the last value."
+            )
+        elif set(others) - self.sample.constants:
+            draft.remarks.append(
+                "Other columns are read up to a forecast's origin. To use one that is known in advance, end "
+                f"the file with {self.horizon} row(s) that have it and no {self.target}, and run init again."
+            )
+
+    def _transform(self) -> dict[str, object]:
+        """Where series differ in size, relative errors count, or the largest would decide all."""
+        assert self.target.numbers is not None
+        numbers, layout = self.target.numbers, self.layout
+        sizes = np.bincount(layout.groups, np.abs(np.nan_to_num(numbers))) / layout.sizes
+        if np.quantile(sizes, 0.9) <= _UNLIKE * np.quantile(sizes, 0.1):
+            return {}
+        can_reach_zero = self.sample.is_partial or np.nanmin(numbers) <= (
+            _SMALL_COUNT if self.target.is_whole else 0
+        )
+        return {"transform": "asinh" if can_reach_zero else "log"}
 
 
 def _is_sorted(layout: Layout) -> bool:

@@ -9,6 +9,7 @@ from lodtrain.advice.init.columns import Kind
 from lodtrain.advice.init.draft import Draft
 from lodtrain.advice.init.layout import EVENT_NAME
 from lodtrain.advice.init.tasks.base import Evidence, Strength, Task, unfit
+from lodtrain.data.fields.wait import SECONDS
 
 
 @final
@@ -41,11 +42,22 @@ class NextEvent(Task):
         return Evidence(Strength.LIKELY if is_log else Strength.WEAK, reason)
 
     def write(self, draft: Draft) -> None:
-        draft.task = f"Predict the next {self.target} of a {self.layout.name}, from those before it."
-        inputs.arrange_rows(draft, self.layout)
-        reason = f"the target: {len(self.target.values):,} events"
-        draft.target = draft.add_field(self.target.name or "event", "tokens", self.target, reason)
-        draft.sequences = [[draft.target]]
-        draft.head = "language_model"
-        for column in self.sample.scalars(self.target):
-            draft.left_out[column] = "this model reads the events alone"
+        target, layout = self.target, self.layout
+        draft.task = (
+            f"Predict the next {target} of a {layout.name} from its rows so far; </s> means that it ends."
+        )
+        inputs.arrange_rows(draft, layout)
+        events = draft.add_field(target.name or "event", "tokens", target, f"{len(target.values):,} events")
+        # A row's other columns are known once its event is, so none gives the next away.
+        inputs.add_steps_and_constants(draft, self.sample, self.sample.scalars(target))
+        draft.sequences[0].insert(0, events)
+        inputs.add_clock(draft, layout)
+        draft.target = draft.add_field(
+            "following", "tags", target, "the target: each row's next event", next=True
+        )
+        draft.head, draft.answers, draft.is_causal = "classifier", "step", True
+        if layout.step and not layout.has_even_times:
+            seconds = layout.step.seconds or 0
+            fitting = [name for name, size in SECONDS.items() if size <= seconds]
+            unit = {"unit": fitting[-1]} if fitting else {}
+            draft.wait = draft.add_field("wait", "wait", [], "the time until it, for a second head", **unit)

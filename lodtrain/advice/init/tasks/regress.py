@@ -35,8 +35,6 @@ class Regress(Task):
             return Evidence(strength, f"the file's format says that {target} holds {target.stated}")
         if countdown := remaining_life(self.layout, target):
             return Evidence(Strength.CLEAR, countdown)
-        if not self.sample.target and not target.is_named_target and self.sample.has_a_series_a_row:
-            return unfit("each row looks like one series, with a step a column, and has no target")
         is_weak = (
             target.is_named_id
             or len(target.values) == 2
@@ -50,6 +48,8 @@ class Regress(Task):
         if self.is_by_row:
             draft.task = f"Predict {self.target} at each row of a {self.layout.name}, from the rows so far."
             draft.answers, draft.is_causal = "step", True
+            draft.head_options = inputs.lower_bound(self.target)
+            inputs.add_clock(draft, self.layout)
         else:
             draft.task = f"Predict the number in {self.target} {source}."
         fields.set_target(draft, self.target, "series" if self.is_by_row else "number")

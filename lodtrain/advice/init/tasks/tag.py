@@ -153,6 +153,8 @@ class Tag(Task):
         inputs.add_row_inputs(draft, self.sample, self.target, self._words)
         # A step of a log is tagged from its past alone, as it would be in use.
         draft.is_causal = self._words is None
+        if draft.is_causal:
+            inputs.add_clock(draft, self.layout)
         seen = "the rows so far" if draft.is_causal else "all its rows"
         draft.task = f"Tag each row of a {self.layout.name} with {self.target}, from {seen}."
 

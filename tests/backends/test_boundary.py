@@ -101,6 +101,7 @@ def valid_calls(backend):
         "crf_decode": (rows(), level, transition, ids.copy()),
         "crf_loss": (rows(), level, transition, ids, *crf_gradients, ones(SEQUENCES)),
         "ctc_loss": (rows(), ones(ROWS), level, ids[2:5], labels, 0, rows(), ones(SEQUENCES)),
+        "dilated_features": (rows(), level, ones(2, 3 + WIDTH), ones(2, 10 * 3), ones(SEQUENCES, 2 * 4 * 3)),
         "dropout": (rows(), ids, 1, 0.5, rows()),
         "gru_backward": (level, gru(False), *ACTIVATIONS, False),
         "gru_forward": (level, gru(True), *ACTIVATIONS, False),

@@ -61,6 +61,13 @@ ARGUMENTS = {
     "pool_backward": (Pooling.last, POOLED, LEVEL, X),
     "pool_max": (X.round(), LEVEL, ids(1, *POOLED.shape, dtype=np.int32), POOLED),
     "pool_max_backward": (POOLED, LEVEL, ids(2, *POOLED.shape, dtype=np.int32), X),
+    "dilated_features": (
+        TAGS[:, :2],
+        LEVEL,
+        np.float32([[1, 0, 0, 1, 0], [2.4, 1, 0, 1, -1], [3, 0, 1, 0, 1], [90, 1, 1, 1, 1], [0, 0, 0, 1, 1]]),
+        floats(5, 10 * 3),
+        floats(LEVEL.count, 5 * 4 * 3),
+    ),
     "crf_loss": (
         TAGS * 9,
         LEVEL,

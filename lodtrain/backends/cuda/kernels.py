@@ -94,6 +94,11 @@ class Kernels:
         offsets = self._device.offsets(level)
         self._device.each_entry("pooling.pool_max_backward", gradient, gradient, offsets, winners, out)
 
+    def dilated_features(self, x: Array, level: Level, groups: Array, kernels: Array, out: Array) -> None:
+        self._device.each_entry(
+            "dilated.dilated_features", out, x, self._device.offsets(level), groups, kernels, out
+        )
+
     def crf_loss(
         self,
         scores: Array,

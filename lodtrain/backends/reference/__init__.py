@@ -11,6 +11,7 @@ import inspect
 from lodtrain.backends.reference.attention import AttentionKernels
 from lodtrain.backends.reference.crf import CrfKernels
 from lodtrain.backends.reference.ctc import CtcKernels
+from lodtrain.backends.reference.dilated import DilatedKernels
 from lodtrain.backends.reference.gru import GruKernels
 from lodtrain.backends.reference.lstm import LstmKernels
 from lodtrain.backends.reference.update import UpdateKernels
@@ -18,7 +19,14 @@ from lodtrain.backends.reference.wide_softmax import WideSoftmaxKernels
 
 
 class Twins(
-    AttentionKernels, CrfKernels, CtcKernels, GruKernels, LstmKernels, UpdateKernels, WideSoftmaxKernels
+    AttentionKernels,
+    CrfKernels,
+    CtcKernels,
+    DilatedKernels,
+    GruKernels,
+    LstmKernels,
+    UpdateKernels,
+    WideSoftmaxKernels,
 ):
     """Every kernel."""
 

@@ -33,6 +33,7 @@
 #include "attend.c"
 #include "crf.c"
 #include "ctc.c"
+#include "dilated.c"
 #include "dropout.c"
 #include "elementwise.c"
 #include "gru.c"

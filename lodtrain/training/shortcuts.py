@@ -46,6 +46,12 @@ class Shortcuts:
         for head, shortcut in self._shortcuts.items():
             self._share(self._fitted, head, shortcut)
 
+    def note_idle_networks(self) -> None:
+        """For a run without valid."""
+        for head, shortcut in self._shortcuts.items():
+            if not self._shares(shortcut)[0]:
+                log.info(f"{head.name!r} is its shortcut alone. Set data.valid to mix the network in.")
+
     def mix(self, valid: Dataset) -> None:
         for head, shortcut in self._shortcuts.items():
             self._share(self._mixed, head, shortcut, valid)

@@ -13,6 +13,8 @@ from lodtrain.backends import Activation
 from lodtrain.graph import Node, Op, Variable
 from lodtrain.graph.onnx import Graph, NoOnnxForm, Operand, Padded, with_width_of
 from lodtrain.interop.onnx import rnn
+from lodtrain.interop.onnx.dilated import dilated_features
+from lodtrain.model.shortcut.series import DilatedFeatures
 from lodtrain.ops.dropout import Dropout, WeightDropout, WordDropout
 from lodtrain.ops.elementwise import Activate, Arithmetic, Full, Map, Normalize, Scale, Softmax
 from lodtrain.ops.embedding import Embedding
@@ -276,6 +278,7 @@ RULES: dict[type[Op], Callable[..., Any]] = {
     Broadcast: _broadcast,
     Concat: _concat,
     Condition: _condition,
+    DilatedFeatures: dilated_features,
     DropLevels: _drop_levels,
     Dropout: _unchanged,
     Embedding: _embedding,

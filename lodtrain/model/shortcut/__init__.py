@@ -3,7 +3,7 @@
 A kind of features is one file, with a subclass of `Features`, and is imported here.
 """
 
-from lodtrain.model.shortcut import lags, text  # noqa: F401
+from lodtrain.model.shortcut import lags, series, text  # noqa: F401
 from lodtrain.model.shortcut.base import Features, Fit, ShortcutOptions
 from lodtrain.model.shortcut.mixture import Shortcut
 

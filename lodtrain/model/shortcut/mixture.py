@@ -18,7 +18,7 @@ def build_features(options: ShortcutOptions, context: LayerContext, target: Fiel
     source = context.field(options.input, options.where("input"))
     kind = next((kind for kind in Features.kinds if kind.suits(source, target)), None)
     if kind is None:
-        readable = ", or ".join(kind.reads for kind in Features.kinds)
+        readable = ", or ".join(kind.reads for kind in reversed(Features.kinds))
         raise options.error(f"a shortcut reads {readable}, and {source.name!r} is none. Name another")
     return kind(options, context.assembly, f"{context.name}_shortcut", target, width)
 

@@ -61,6 +61,8 @@ class Loop:
             self._ranks.from_first(lambda: self.saver.check_room(check_limits(self._trainer)))
         if not self._progress.step:
             self._shortcuts.fit()
+            if self._valid is None:
+                self._shortcuts.note_idle_networks()
 
     def run(self, interrupts: Interrupts) -> None:
         """Train until the config, `on_epoch` or a signal says stop. `last` then holds the latest step."""

@@ -16,12 +16,38 @@ _LEARNABLE_STEPS = 32  # about as far as a recurrent layer learns to look from a
 _WIDEST_STRIDE = 4
 _FILTERS = 32
 PACE = 200, 0.006  # the effort and the rate of training
+_ENOUGH_TO_SHARE = 1000  # examples; a tenth of fewer is too little to judge the network by
+_FEWEST_BATCHES, _SMALLEST_BATCH = 16, 8
 
 
 def adapt(draft: Draft, sample: Sample) -> None:
-    """Note the length of each input series, if the head gives one answer for an example."""
+    """Give the head a shortcut over the longest series, unless it has one, and suit valid to that."""
     if draft.answers != "example" or draft.head not in ("classifier", "regressor"):
         return
+    _measure(draft, sample)
+    # A few amounts beside a log's events have no shape for kernels to find.
+    signals = [
+        name
+        for name, steps in draft.series_steps.items()
+        if [name] in draft.sequences or steps > _LEARNABLE_STEPS
+    ]
+    if draft.shortcut or not signals:
+        return
+    draft.shortcut = max(signals, key=draft.series_steps.__getitem__)
+    draft.reasons["model.out"] = "the shortcut is a linear model over fixed kernels, beside the network"
+    sees_all = draft.sequences == [[draft.shortcut]] and not draft.extras
+    is_few = draft.size < _ENOUGH_TO_SHARE and not sample.is_partial
+    if sees_all and is_few and "window" not in draft.data:  # windows overlap, so leaving one out tells little
+        reason = "few examples: the shortcut learns from all, and answers alone. 0.2 mixes the network in"
+        draft.set_data("valid", None, reason)
+
+
+def batch_size(draft: Draft, usual: int) -> int:
+    """A few series in one or two batches would leave the network too few steps to learn in."""
+    return min(max(draft.size // _FEWEST_BATCHES, _SMALLEST_BATCH), usual)
+
+
+def _measure(draft: Draft, sample: Sample) -> None:
     columns = {column.column: column for column in sample.columns}
     for name in (name for names in draft.sequences for name in names):
         if (field := draft.fields[name])["type"] != "series":

@@ -122,7 +122,9 @@ def test_a_row_holds_the_next_event_and_the_wait_for_it(configure):
     files = {"a.csv": "u,t,e\na,2024-01-01,x\nb,2024-01-01,y\na,2024-01-04,z\na,2024-01-02,y\n"}
     wait = {"type": "wait", "unit": "days", "scale": "none", "transform": None}
     fields = {"e": "tokens", "then": {"type": "tags", "column": "e", "next": True}, "wait": wait}
+    fields["life"] = wait | {"until": "end", "maximum": 2.5}
     found = read(configure(files, fields, group_by="u", order_by="t"))
+    assert found["life"] == [[2.5, 2, 0], [0]]
     assert found["then"] == [["y", "z", "</s>"], ["</s>"]]
     np.testing.assert_equal(found["wait"], [[1, 2, np.nan], [np.nan]])
 

@@ -39,6 +39,7 @@ class Draft:
     head_options: dict[str, Any] = dataclasses.field(default_factory=dict)
     answers: Literal["example", "step", "horizon"] = "example"  # what the head reads a row for
     is_causal: bool = False  # whether a step may see only those before it
+    rows: int = 0  # of a long table
     size: int = 0  # examples read, or tokens of a stream
     remarks: list[str] = dataclasses.field(default_factory=list)
     reasons: dict[str, str] = dataclasses.field(default_factory=dict)  # by dotted key

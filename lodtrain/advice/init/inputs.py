@@ -75,7 +75,7 @@ def arrange_rows(draft: Draft, layout: Layout) -> None:
         names = [column.column for column in layout.ids]
         reason = f"{len(layout.sizes):,} sequences, with a step a row; --id names another column"
         draft.set_data("group_by", names if len(names) > 1 else names[0], reason)
-        draft.size = len(layout.sizes)
+        draft.size, draft.rows = len(layout.sizes), layout.rows
     if layout.time:
         names = [column.column for column in layout.time.parts]
         draft.set_data("order_by", names if len(names) > 1 else names[0], "--time names another column")
@@ -114,10 +114,10 @@ def step_fields(draft: Draft, columns: Sequence[Profile], has_gaps: bool, future
 
 
 def add_clock(draft: Draft, layout: Layout) -> None:
-    """The times of a sequence's rows, beside its other steps."""
+    """The times of a sequence's rows. Few logs span enough years to learn from the time of year."""
     if layout.step:
         reason = f"{'the calendar, and ' * layout.is_dated}the time since the row before and since the first"
-        calendar = {"calendar": layout.cycles} if layout.is_dated else {}
+        calendar = {"calendar": [name for name in layout.cycles if name != "year"]} if layout.is_dated else {}
         draft.sequences[0].append(draft.add_field("clock", "time", [], reason, **calendar, age=True))
 
 

@@ -13,6 +13,7 @@ from lodtrain.advice.init.forecasts import forecast_model
 Section: TypeAlias = dict[str, Any]
 
 _BATCH_SIZE = 32
+_ROWS_A_BATCH, _MOST_DECAY = 1600, 2
 _STREAM_BPTT = 64
 _FEWEST_EPOCHS, _MOST_EPOCHS = 3, 100
 _FEW_EXAMPLES = 1000
@@ -22,6 +23,8 @@ class _Pace(NamedTuple):
     effort: int  # epochs, times the root of an epoch's batches: four times the data gets twice the steps
     lr: float
     clip_norm: int = 5
+    batch_size: int = _BATCH_SIZE
+    decay: float = 0  # weights that no gradient holds up shrink by e to this power, at the first rate
 
 
 def choose_model(draft: Draft) -> Section:
@@ -37,6 +40,8 @@ def choose_model(draft: Draft) -> Section:
         inputs = series.shortened(draft, model, names, [_vectors(draft, model, name) for name in names])
         width = 128 if by_step else 64
         encoder: Section = {"type": "basic_lstm", "input": one_or_all(inputs), "hidden_size": width}
+        if _follows_readings(draft):
+            encoder["type"] = "basic_gru"
         if not draft.is_causal:
             encoder["bidirectional"] = True
         if draft.head == "decoder":
@@ -74,14 +79,16 @@ def choose_model(draft: Draft) -> Section:
 
 def choose_training(draft: Draft) -> Section:
     is_stream = bool(draft.data.get("stream"))
-    batches = math.ceil(max(draft.size, 1) / (_BATCH_SIZE * (_STREAM_BPTT if is_stream else 1)))
     pace = _pace(draft)
+    batches = math.ceil(max(draft.size, 1) / (pace.batch_size * (_STREAM_BPTT if is_stream else 1)))
     epochs = min(max(round(pace.effort / math.sqrt(batches)), _FEWEST_EPOCHS), _MOST_EPOCHS)
-    train: Section = {"epochs": epochs, "batch_size": _BATCH_SIZE}
+    train: Section = {"epochs": epochs, "batch_size": pace.batch_size}
     if is_stream:
         train["bptt"] = _STREAM_BPTT
+    weight_decay = float(f"{min(pace.decay / (pace.lr * epochs * batches), _MOST_DECAY):.2g}")
+    decay = {"type": "adamw", "weight_decay": weight_decay} if weight_decay else {}
     train |= {
-        "optimizer": {"type": "adam", "lr": pace.lr, "beta2": 0.98},
+        "optimizer": {"type": "adam", "lr": pace.lr, "beta2": 0.98} | decay,
         "schedule": {"type": "cosine"},
         "clip_norm": pace.clip_norm,
         "precision": "auto",
@@ -94,20 +101,40 @@ def choose_training(draft: Draft) -> Section:
     if draft.data["valid"] and _is_judged_by_loss(draft):
         train["monitor"] = "loss"
         draft.reasons["train.monitor"] = "it tells epochs apart better than a share of right answers"
+    elif draft.data["valid"] and draft.answers == "horizon":
+        train["monitor"] = "loss"
+        draft.reasons["train.monitor"] = "it counts the interval too"
     return train
 
 
 def _is_judged_by_loss(draft: Draft) -> bool:
     """A share of right answers is noisy. The loss rises too soon, unless a mix or smoothing tempers it."""
+    if draft.fields[draft.target].get("next"):
+        return True
     is_tempered = draft.head == "decoder" or bool(draft.shortcut and draft.answers == "example")
     return draft.head in ("classifier", "crf", "decoder") and (is_tempered or draft.size < _FEW_EXAMPLES)
 
 
+def _follows_readings(draft: Draft) -> bool:
+    """Whether each row of a table has a target of its own, other than the next event."""
+    return draft.answers == "step" and draft.is_causal and not draft.fields[draft.target].get("next")
+
+
 def _pace(draft: Draft) -> _Pace:
+    if draft.answers == "horizon":
+        stride = draft.data["window"].get("stride", 1)  # an epoch then holds only so small a part of the data
+        size = _BATCH_SIZE * (1 + (draft.size > _FEW_EXAMPLES))
+        return _Pace(effort=round(55 * math.sqrt(min(stride, 6))), lr=0.004, clip_norm=1, batch_size=size)
+    if _follows_readings(draft):  # a few long sequences need small batches, and are soon known by heart
+        size = min(max(round(_ROWS_A_BATCH * draft.size / draft.rows), 2), _BATCH_SIZE)
+        return _Pace(effort=170, lr=0.006, clip_norm=1, batch_size=size, decay=6)
+    if draft.fields[draft.target].get("next"):
+        return _Pace(effort=110, lr=0.006)
     if draft.head == "decoder":
         return _Pace(effort=320, lr=0.005, clip_norm=1)
     if draft.series_steps:
-        return _Pace(*series.PACE)
+        size = series.batch_size(draft, _BATCH_SIZE)
+        return _Pace(effort=200, lr=0.003 if size < _BATCH_SIZE else 0.006, batch_size=size)
     if draft.shortcut:
         return _Pace(effort=120 if draft.answers == "step" else 75, lr=0.008)
     return _Pace(effort=200, lr=0.003 if draft.data.get("stream") else 0.006)

@@ -14,10 +14,10 @@ from lodtrain.advice.init.layout import Layout
 from lodtrain.data.seasons import find_seasons
 from lodtrain.data.times import DAY, HOUR
 
-_CALENDAR = (HOUR, DAY, 7 * DAY, 365.25 * DAY)
+_CALENDAR = {"hour": HOUR, "day": DAY, "week": 7 * DAY, "year": 365.25 * DAY}
 _SHORTEST, _LONGEST = 24, 750  # steps of a window, where the series allow
 _LONGEST_LABELLED, _FEWEST_GROUPS = 128, 5
-_SEASONS_SEEN, _HORIZONS_SEEN = 3, 4
+_SHORT_SEASONS_SEEN, _LONG_SEASONS_SEEN, _HORIZONS_SEEN = 7, 3, 4
 _VALID_SHARE, _ENOUGH_VALID = 0.15, 20_000  # steps, of all series together
 _MOST_WINDOWS = 30_000  # in an epoch
 _MOST_MISSING = 0.25  # with more, the gaps are closing hours rather than lost rows
@@ -27,6 +27,7 @@ class Sizing(NamedTuple):
     length: int
     seasons: list[int]
     grid: bool
+    cycles: list[str]  # of the calendar
 
 
 def size_window(draft: Draft, layout: Layout, target: Profile, horizon: int) -> Sizing:
@@ -43,7 +44,9 @@ def size_window(draft: Draft, layout: Layout, target: Profile, horizon: int) -> 
         draft.set_data("valid", None, "a series is too short to hold out a horizon")
         held = 0
     room = rows - held - horizon  # the longest past that a usual series has in train
-    seasons = find_seasons((values[: len(values) - held] for values in series), _calendar_seasons(layout))
+    seasons = find_seasons(
+        (values[: len(values) - held] for values in series), [*_calendar_seasons(layout).values()]
+    )
     seasons = [season for season in seasons if season <= room]
     length = _length(seasons, horizon, room)
     window: dict[str, Any] = {"length": length, "horizon": horizon}
@@ -66,7 +69,10 @@ def size_window(draft: Draft, layout: Layout, target: Profile, horizon: int) -> 
         reasons.append(f"{layout.missing_steps:,} missing steps are put back")
     draft.set_data("window", window, "; ".join(reasons))
     draft.size = windows // max(stride, 1)
-    return Sizing(length, seasons, grid)
+    # A cycle that the series does not follow would only tell dates apart. A year is too long to test.
+    periods = _calendar_seasons(layout)
+    cycles = [name for name in layout.cycles if name == "year" or periods.get(name) in seasons]
+    return Sizing(length, seasons, grid, cycles)
 
 
 def size_labelled_window(draft: Draft, layout: Layout, target: Profile) -> int:
@@ -85,13 +91,16 @@ def size_labelled_window(draft: Draft, layout: Layout, target: Profile) -> int:
     return length
 
 
-def _calendar_seasons(layout: Layout) -> list[int]:
+def _calendar_seasons(layout: Layout) -> dict[str, int]:
     seconds = layout.step.seconds if layout.step else None
-    return [round(period / seconds) for period in _CALENDAR] if seconds else []
+    return {name: round(period / seconds) for name, period in _CALENDAR.items()} if seconds else {}
 
 
 def _length(seasons: list[int], horizon: int, room: int) -> int:
     """A few seasons and horizons, in whole seasons, and little enough to leave many windows."""
     longest, unit = max(seasons, default=1), min(seasons, default=1)
-    wanted = min(max(_SEASONS_SEEN * longest, _HORIZONS_SEEN * horizon, _SHORTEST), _LONGEST, room * 2 // 3)
+    wanted = max(
+        _SHORT_SEASONS_SEEN * unit, _LONG_SEASONS_SEEN * longest, _HORIZONS_SEEN * horizon, _SHORTEST
+    )
+    wanted = min(wanted, _LONGEST, room * 2 // 3)
     return max(wanted // unit * unit, longest)

@@ -66,7 +66,7 @@ class FieldOptions(Choice):
 
     @property
     def is_about_next_row(self) -> bool:
-        """Whether a step holds what only the row after it shows."""
+        """Whether a step holds what only later rows show."""
         return False
 
     @property

@@ -101,7 +101,7 @@ class Forecast(Task):
         inputs.add_steps_and_constants(draft, sample, others, has_gaps=sizing.grid)
         draft.sequences[0].insert(0, past)
         ahead = inputs.step_fields(draft, known, has_gaps=sizing.grid, future=True)
-        if layout.is_dated and (cycles := layout.cycles):
+        if cycles := sizing.cycles:
             reason = "the calendar of the steps to forecast"
             ahead.append(draft.add_field("calendar", "time", [], reason, calendar=cycles, future=True))
         self._explain_known(draft, known, others)

@@ -1,21 +1,25 @@
-# The next 24 hours, from the 72 before them.
-# `lodtrain predict RUN build/hourly.csv --keep time` forecasts the day after the file's last row.
+# The next 24 hours with an 80% interval, from the week before them.
+# `lodtrain predict RUN build/hourly.csv --format csv` forecasts the day after the file's last row.
 # The data is generated: run `python configs/make_data.py` first.
 data:
   root: ../build
   train: hourly.csv
-  valid: {last: 0.1}   # split by time first, so that no window crosses a split
-  test: {last: 0.1}
+  valid: {last: 500}   # rows; their windows take the past from before them
+  test: {last: 500}
   order_by: time
-  window: {length: 72, horizon: 24}
+  window: {length: 168, horizon: 24, season: 24}
   fields:
-    past: {type: series, column: [load, temperature, workday]}
-    next: {type: series, column: load, future: true}
+    past:     {type: series, column: [load, temperature], scale: window}
+    calendar: {type: time, future: true}
+    next:     {type: series, column: load, future: true}
 model:
-  encoder: {type: basic_gru, input: past, hidden_size: 48}
-  out:     {type: regressor, input: encoder.last, target: next}   # all 24 hours at once
+  encoder:  {type: basic_gru, input: past, hidden_size: 16}
+  seasonal: {type: seasonal, input: past, seasons: [24, 168]}
+  decoder:  {type: basic_gru, input: [encoder.last, seasonal, out.shortcut, calendar], hidden_size: 32}
+  out:      {type: regressor, target: next, shortcut: past, quantiles: [0.1, 0.5, 0.9], calibrate: true}
 train:
-  epochs: 10
-  optimizer: {type: adam, lr: 1e-2}
+  epochs: 4
+  optimizer: {type: adam, lr: 4e-3}
   clip_norm: 1
   schedule: {type: cosine}
+  monitor: loss

@@ -21,6 +21,7 @@ import yaml
 
 import lodtrain as lt
 from lodtrain.cli import main
+from lodtrain.training import load_config
 from tests.ops import case
 from tests.ops.checks import CHECKS
 
@@ -136,3 +137,14 @@ def test_the_reference_is_current():
     page = runpy.run_path(str(DOCS / "make_reference.py"))["page"]()
     current = (DOCS / "reference.md").read_text(encoding="utf-8") == page
     assert current, "run: python docs/make_reference.py"
+
+
+@pytest.mark.slow
+def test_the_forecast_commands_run(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "configs", tmp_path / "configs")
+    monkeypatch.chdir(tmp_path)
+    *_, forecast, scores = map(shell, "".join(blocks(DOCS / "time.md", "sh")).splitlines())
+    assert forecast.count("\n") == 25 and '"2024-06-29 00:00:00"' in forecast
+    assert "seasonal naive" in scores and Path("backtest.csv").read_text().startswith('"id","origin","time"')
+    for config in blocks(DOCS / "time.md", "yaml"):
+        load_config(yaml.safe_load(config))

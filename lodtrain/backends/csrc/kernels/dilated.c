@@ -41,21 +41,23 @@ static void dilated_group(const void *job, Index task, float *padded) {
     Index dilation = MIN(group[0] + 0.5, (double)length), margin = DILATED_TAPS / 2 * dilation;
     Index trim = group[2] > 0.5f ? MIN(margin, (length - 1) / 2) : 0, steps = length - 2 * trim;
     dilated_signal(it, group, sequence, margin, padded);
-    const float share = 1.0f / steps, first_place = 0.5f * share - 0.5f;
+    const float share = 1.0f / steps;
     EACH_VECTOR (at, left, width) {
         Vec weights[DILATED_TAPS + 1], count = {0}, excess = {0}, places = {0}, run = {0}, longest = {0};
         UNROLLED (tap, DILATED_TAPS + 1) weights[tap] = load(kernels + tap * width + at, left);
-        for (Index step = 0; step < steps; step++) {
+        Vec place = splat(0.5f * (1 - steps));
+        for (Index step = 0; step < steps; step++, place += 1) {
             const float *taps = padded + trim + step;
-            Vec response = weights[DILATED_TAPS];
-            UNROLLED (tap, DILATED_TAPS) response += weights[tap] * taps[tap * dilation];
+            Vec sums[3] = {weights[DILATED_TAPS], -(Vec){0}, -(Vec){0}}; /* one chain would stall */
+            UNROLLED (tap, DILATED_TAPS) sums[tap % 3] += weights[tap] * taps[tap * dilation];
+            Vec response = sums[0] + (sums[1] + sums[2]);
             Vec positive = at_least(splat(0), response), above = at_most(splat(1), positive);
-            count += above, excess += positive, places += above * (first_place + step * share);
+            count += above, excess += positive, places += above * place;
             run = run * above + above, longest = at_least(longest, run);
         }
         store(out + at, left, count * share);
         store(out + width + at, left, excess / (count + 1));
-        store(out + 2 * width + at, left, places / (count + 1));
+        store(out + 2 * width + at, left, places * share / (count + 1));
         store(out + 3 * width + at, left, longest * share);
     }
 }

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import ClassVar, NamedTuple, TypeAlias, final
@@ -198,6 +199,13 @@ class Program:
             output.is_constant = all(variable.is_constant for variable in inputs if variable)
         self.nodes.append(Node(op, inputs, outputs, self.layer))
         return outputs
+
+
+def with_inputs(program: Program, fed: Collection[Variable]) -> Program:
+    """A view of the program, in which some results are inputs."""
+    view = copy.copy(program)
+    view.nodes = [node for node in program.nodes if not any(output in fed for output in node.outputs)]
+    return view
 
 
 _current: ContextVar[Program] = ContextVar("program")

@@ -10,8 +10,10 @@ from lodtrain.data import Batch
 from lodtrain.errors import UserError, Where
 from lodtrain.graph import Runner, Scope, Variable
 from lodtrain.graph.plan import Values
+from lodtrain.graph.program import with_inputs
 from lodtrain.lod import Array, LoDTensor, tensor
 from lodtrain.model.build.assembly import Assembly, Feed, State
+from lodtrain.model.memo import Memo
 
 
 class Run(NamedTuple):
@@ -46,10 +48,13 @@ def carried_state(assembly: Assembly, values: Values) -> State:
 class Forward:
     """Computes some variables, without dropout. `fields` names the fields that this takes."""
 
-    def __init__(self, assembly: Assembly, backend: Backend, fetches: Sequence[Variable]) -> None:
-        self._assembly = assembly
+    def __init__(
+        self, assembly: Assembly, backend: Backend, fetches: Sequence[Variable], memo: Memo | None = None
+    ) -> None:
+        self._assembly, self._memo = assembly, memo
+        self._program = with_inputs(assembly.program, memo.variables) if memo else assembly.program
         self._fetches = [*fetches, *assembly.carried.values()]
-        self._runner = Runner(assembly.program, backend, self._fetches)
+        self._runner = Runner(self._program, backend, self._fetches)
         self._vetted = False
         read = {variable.name.partition("@")[0] for variable in self._runner.inputs}
         read |= {assembly.fields[name].options.leader or "" for name in read & assembly.fields.keys()}
@@ -58,6 +63,8 @@ class Forward:
     def __call__(self, batch: Batch, scope: Scope, state: State | None = None) -> Run:
         feed = self._assembly.feed(batch, state)
         try:
+            if self._memo:
+                self._memo.extend_feed(batch, feed, scope)
             if not self._vetted:
                 self._vet(feed, scope)
             values, _ = self._runner(feed, scope)
@@ -67,7 +74,7 @@ class Forward:
 
     def _vet(self, feed: Feed, scope: Scope) -> None:
         """Let the backend try itself on the first batch, and go on with the one that it gives."""
-        program = self._assembly.program
+        program = self._program
         floats = [fetch for fetch in self._fetches if fetch.dtype == "float32"]
 
         def outputs(backend: Backend) -> dict[str, Array]:

@@ -15,6 +15,7 @@ from lodtrain.lod import Indices
 from lodtrain.model.batching import TOO_LARGE, batch_rows, plan_within, within_memory
 from lodtrain.model.forward import Forward, Run
 from lodtrain.model.heads import Head
+from lodtrain.model.memo import Memo
 from lodtrain.model.metrics import Metric, Tally, ratio, score
 from lodtrain.model.network import Network
 
@@ -66,6 +67,7 @@ class Scorer:
         backend: Backend,
         group: ProcessGroup | None = None,
         monitor: str | None = None,
+        memo: Memo | None = None,
     ) -> None:
         self._monitor = monitor
         self._network = network
@@ -76,7 +78,7 @@ class Scorer:
             if head.shortcut:
                 self._subjects[name + _ALONE] = _Subject(head, is_alone=True)
                 fetches += head.shortcut.alone
-        self._forward = Forward(network.assembly, backend, fetches)
+        self._forward = Forward(network.assembly, backend, fetches, memo)
 
     def __call__(
         self, dataset: Dataset, scope: Scope, batch_size: int | None = None, details: bool = False

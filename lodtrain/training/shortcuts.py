@@ -5,7 +5,6 @@ Both happen on the first rank's CPU. Neither depends on an earlier mix, so a res
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import TypeAlias, final
@@ -17,11 +16,13 @@ from lodtrain.data import Batch, Dataset, plan_batches
 from lodtrain.errors import log
 from lodtrain.graph import Program, Runner, Scope, Variable, dense
 from lodtrain.graph.plan import Gradients
+from lodtrain.graph.program import with_inputs
 from lodtrain.lod import Array, tensor
 from lodtrain.model.batching import batch_rows, example_rows, within_memory
 from lodtrain.model.build.assembly import Feed
 from lodtrain.model.forward import Forward, length_error
 from lodtrain.model.heads import Head
+from lodtrain.model.memo import Memo
 from lodtrain.model.shortcut import Fit, Shortcut
 from lodtrain.training.trainer import Trainer
 
@@ -35,12 +36,14 @@ _LARGEST_SHARE = 4.0
 
 @final
 class Shortcuts:
-    def __init__(self, trainer: Trainer) -> None:
+    def __init__(self, trainer: Trainer, valid_count: int = 0) -> None:
         self._trainer = trainer
         heads = trainer.network.heads.values()
         self._shortcuts = {head: head.shortcut for head in heads if head.shortcut}
         self._cpu = backends.select("cpu", 1) if self._shortcuts else trainer.backend
         self._runs: dict[Head, tuple[Forward, Runner]] = {}
+        costly = [own.features.scores for own in self._shortcuts.values() if own.features.is_costly]
+        self.memo = Memo(trainer.network.assembly, trainer.backend, costly, valid_count) if costly else None
 
     def fit(self) -> None:
         for head, shortcut in self._shortcuts.items():
@@ -126,7 +129,7 @@ class Shortcuts:
         """The shares with the least loss on valid. Where valid says little, they stay near the first."""
         network, sides = self._trainer.network, [shortcut.network[0], shortcut.alone[0]]
         if head not in self._runs:
-            forward = Forward(network.assembly, self._trainer.backend, sides)
+            forward = Forward(network.assembly, self._trainer.backend, sides, self.memo)
             self._runs[head] = forward, Runner(_part(network.program, fed=sides), self._cpu, [head.loss])
         forward, runner = self._runs[head]
         feeds = list(self._feeds(forward, sides, valid))
@@ -164,8 +167,7 @@ class Shortcuts:
 
 def _part(program: Program, fed: Collection[Variable] = (), loss: Variable | None = None) -> Program:
     """A view of the program, in which some results are inputs, and with its own backward pass."""
-    part = copy.copy(program)
-    part.nodes = [node for node in program.nodes if not any(output in fed for output in node.outputs)]
+    part = with_inputs(program, fed)
     part.targets = [(loss, None)] if loss else []
     return part
 

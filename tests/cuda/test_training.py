@@ -225,3 +225,27 @@ def test_tf32_is_an_option_that_the_cpu_does_not_ignore_silently(small, emulate,
     assert events["tf32"] and not warnings(caplog)
     train(small, "cpu", "device=cpu", "train.tf32=true")
     assert warnings(caplog) == ["train.tf32 has no effect on the CPU."]
+
+
+@pytest.mark.slow
+def test_a_series_shortcut_trains_and_answers_as_on_the_cpu(gpu, tmp_path):
+    rows = [f"{' '.join(str(step % (2 + n % 2) + n / 9) for step in range(n))},{n % 2}" for n in range(4, 20)]
+    (tmp_path / "small.csv").write_text("\n".join(["x,label", *rows]))
+    config = {
+        "data": {
+            "train": str(tmp_path / "small.csv"),
+            "valid": 0.25,
+            "fields": {"x": {"type": "series"}, "label": {"type": "label"}},
+        },
+        "model": {
+            "pool": {"type": "sequence_pool", "input": "x", "pool_type": "max"},
+            "out": {"type": "classifier", "target": "label", "shortcut": {"input": "x", "size": 256}},
+        },
+        "train": {"epochs": 2, "batch_size": 4},
+    }
+    (tmp_path / "small.yaml").write_text(json.dumps(config))
+    losses = []
+    for device in "cpu", "cuda":
+        lt.train(tmp_path / "small.yaml", [f"device={device}"], tmp_path / device)
+        losses.append(lt.load(tmp_path / device, device=device).evaluate(tmp_path / "small.csv")["loss"])
+    assert losses[1] == pytest.approx(losses[0], rel=1e-3)

@@ -8,6 +8,7 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import checkpoint
+from lodtrain.backends.reference.dilated import DilatedKernels
 from lodtrain.checkpoint.average import average
 from lodtrain.errors import UserError
 from lodtrain.model.shortcut import leave_one_out, series
@@ -109,6 +110,23 @@ def test_valid_gives_the_say_to_a_network_that_knows_more(tmp_path):
     model = {"out": {"type": "classifier", "input": "clue", "target": "label", "shortcut": SHORTCUT}}
     task = trained(tmp_path, rows, fields, model, {"valid": 0.2}, monitor="loss", epochs=10)
     assert task.metrics()["accuracy"] == 1 > 0.7 > task.scores["shortcut"]["out"]["accuracy"]
+
+
+def test_training_computes_each_examples_features_once(tmp_path, monkeypatch):
+    monkeypatch.setenv("LODTRAIN_KERNELS", "numpy")
+    seen, kernel = [], DilatedKernels.dilated_features
+
+    def counted(x, level, *rest):
+        seen.append(level.count)
+        kernel(x, level, *rest)
+
+    monkeypatch.setattr(DilatedKernels, "dilated_features", staticmethod(counted))
+    head = {"shortcut": SHORTCUT | {"size": 64}, "calibrate": True}
+    task = fitted(tmp_path, waves(70), head=head, data={"valid": "test.jsonl", "test": None}, epochs=3)
+    assert sum(seen) == 40 + 30 + 30  # train, valid, and valid again for the report
+    logged = tasks.metrics(tmp_path / "run")[-1]["valid"]
+    again = lt.load(tmp_path / "run/last.safetensors").evaluate(task.folder / "test.jsonl")
+    assert logged["loss"] == pytest.approx(again["loss"], rel=1e-4)
 
 
 @pytest.mark.slow

@@ -15,7 +15,6 @@ from lodtrain.data.cells import split_series
 _LEARNABLE_STEPS = 32  # about as far as a recurrent layer learns to look from a few examples
 _WIDEST_STRIDE = 4
 _FILTERS = 32
-PACE = 200, 0.006  # the effort and the rate of training
 _ENOUGH_TO_SHARE = 1000  # examples; a tenth of fewer is too little to judge the network by
 _FEWEST_BATCHES, _SMALLEST_BATCH = 16, 8
 

@@ -22,7 +22,8 @@ class ShortcutOptions(Options):
 
     input: str = option("The field whose features it reads.")
     size: Size | None = option(
-        "How many features. Default for text: 524,288 hash buckets, or fewer with over 8 classes.",
+        "How many features. Default for text: 524,288 hash buckets, or fewer with over 8 classes. "
+        "For a series it is rounded up to a multiple of 64. Default: 20,480, or fewer with over 204 classes.",
         default=None,
     )
 
@@ -50,6 +51,7 @@ class Features(ABC):
     memorises: ClassVar[bool]
     # If so, the network counts only as far as valid shows that it helps, and without valid not at all.
     leads: ClassVar[bool] = False
+    is_costly: ClassVar[bool] = False  # if so, valid's scores, one row an example, are computed only once
 
     scores: Variable
 

@@ -61,7 +61,7 @@ class SeriesFeatures(Features):
     """scores = tanh((features - mean) * scale) @ w + b, by ridge regression on the target."""
 
     reads = "a series (for a target with one value an example)"
-    memorises = leads = True
+    memorises = leads = is_costly = True
 
     @staticmethod
     def suits(source: Field, target: Field) -> bool:

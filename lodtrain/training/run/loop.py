@@ -48,7 +48,10 @@ class Loop:
         self._progress = trainer.progress
         self._ranks = trainer.ranks
         self._scorer = Scorer(trainer.network, trainer.backend, trainer.ranks, options.monitor)
-        self._shortcuts = Shortcuts(trainer)
+        self._shortcuts = Shortcuts(trainer, 0 if valid is None else len(valid))
+        self._valid_scorer = self._scorer
+        if memo := self._shortcuts.memo:
+            self._valid_scorer = Scorer(trainer.network, trainer.backend, self._ranks, options.monitor, memo)
         self._monitor = trainer.network.monitor(options.monitor, options.where("monitor"))
         self.monitor = None if valid is None else self._monitor.name
         self.saver = Saver(trainer, folder, {"monitor": self.monitor, "data": data})
@@ -125,9 +128,10 @@ class Loop:
         if options.batch_size and not options.batch_tokens:
             parts = options.accumulate * self._ranks.count
             size = min(math.ceil(options.batch_size * (options.bptt or 1) / parts), 2**31)  # fits in int64
+        scorer = self._valid_scorer if dataset is self._valid else self._scorer
         if tunes:
-            self._scorer.tune(dataset, self._trainer.scope, size)
-        return self._scorer(dataset, self._trainer.scope, size)
+            scorer.tune(dataset, self._trainer.scope, size)
+        return scorer(dataset, self._trainer.scope, size)
 
     def _steps_left(self) -> int:
         """The steps until the next scoring."""

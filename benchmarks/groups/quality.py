@@ -11,6 +11,9 @@ from unittest import mock
 
 from benchmarks import workloads
 from benchmarks.harness import LODTRAIN, require, run_process
+from benchmarks.quality.events import NextEvent, RemainingLife
+from benchmarks.quality.forecasts import Related, bike, ett
+from benchmarks.quality.series import Series
 from benchmarks.quality.text import Entities, Texts, holdout, labelled, messages, sentences
 from benchmarks.table import Figure, Row
 
@@ -20,10 +23,11 @@ _SEEDS = (1, 2, 3)
 class Contest(NamedTuple):
     folder: str
     task: Callable  # of that folder
-    least: Callable  # the score to reach, from the peer's
+    bound: Callable  # the score to reach, from the peer's
     seconds: int = 120
     flags: tuple = ()  # of init
     packages: tuple = ()
+    is_error: bool = False  # if so the bound is a ceiling, and else the score is a share
 
 
 def _sst2(folder):
@@ -42,6 +46,19 @@ def _wikigold(folder):
     return Entities(*holdout(sentences(folder / "wikigold.conll.txt")))
 
 
+def _series(folder, stem):
+    """The test sets are small, so one may fall a point short."""
+    return Contest(folder, lambda path: Series(path / stem), lambda peer: peer - 1)
+
+
+def _below(peer):
+    return 0.97 * peer
+
+
+def _hours_ahead(horizon):
+    return "--target", "y", "--horizon", str(horizon)
+
+
 CONTESTS = {
     "sst2": Contest("sst2", _sst2, lambda peer: peer + 1),
     "trec": Contest("trec", _trec, lambda peer: peer + 1),
@@ -55,6 +72,22 @@ CONTESTS = {
         flags=("--pretrained", "Xenova/all-MiniLM-L6-v2"),
         packages=("huggingface_hub", "onnxruntime", "tokenizers"),
     ),
+    "osuleaf": _series("osuleaf", "OSULeaf"),
+    "arrowhead": _series("arrowhead", "ArrowHead"),
+    "italy-power": _series("italy_power", "ItalyPowerDemand"),
+    "bike": Contest("bike", bike, _below, flags=_hours_ahead(24), is_error=True),
+    "etth2": Contest("ett", ett, _below, flags=_hours_ahead(24), is_error=True),
+    "m4-hourly": Contest("m4_hourly", Related, _below, flags=_hours_ahead(48), is_error=True),
+    "cmapss": Contest(
+        "cmapss",
+        RemainingLife,
+        lambda peer: 12,
+        flags=("--target", "rul", "--task", "regress", "--id", "unit", "--time", "cycle"),
+        is_error=True,
+    ),
+    "helpdesk": Contest(
+        "helpdesk", NextEvent, lambda peer: peer, flags=("--target", "ActivityID", "--task", "next")
+    ),
 }
 
 
@@ -66,21 +99,30 @@ def rows(bench):
 def _compare(bench, name, contest):
     require(*contest.packages)
     task = contest.task(workloads.data_folder(bench, contest.folder))
+    factor, unit = (1, "") if contest.is_error else (100, "%")
     started = time.perf_counter()
-    peer, peer_seconds = 100 * task.score(task.peer()), time.perf_counter() - started
+    peer, peer_seconds = factor * task.score(task.peer()), time.perf_counter() - started
     attempts = [_attempt(bench, task, contest.flags, seed) for seed in _SEEDS[: 1 if bench.quick else None]]
     score, seconds = map(statistics.mean, zip(*attempts, strict=True))
-    least = contest.least(peer)
-    row = Row(f"{name}, {task.metric}", "%", Figure(score), task.peer_name, Figure(peer))
-    row.target, row.met = f"≥ {least:.1f} %", round(score - least, 6) >= 0
+    bound = contest.bound(peer)
+    row = Row(f"{name}, {task.metric}", unit, Figure(factor * score), task.peer_name, Figure(peer))
+    margin = round(factor * score - bound, 6)
+    row.target, row.met = (
+        (f"≤ {bound:.4g}", margin <= 0) if contest.is_error else (f"≥ {bound:.1f} %", margin >= 0)
+    )
     yield row
+    if coverages := getattr(task, "coverages", None):
+        covered = 100 * statistics.mean(coverages)
+        row = Row(f"{name}, covered by the 80% interval", "%", Figure(covered))
+        row.target, row.met = "75 to 85 %", 75 <= covered <= 85
+        yield row
     row = Row(f"{name}, time", "s", Figure(seconds), task.peer_name, Figure(peer_seconds))
     row.target, row.met = f"≤ {contest.seconds} s", seconds <= contest.seconds
     yield row
 
 
 def _attempt(bench, task, flags, seed):
-    """The score in percent, and the seconds that init and train took."""
+    """The score, and the seconds that init and train took."""
     import lodtrain
 
     # Each attempt encodes its texts anew, but keeps the encoder that was downloaded.
@@ -92,4 +134,4 @@ def _attempt(bench, task, flags, seed):
             ["train", config, f"seed={seed}", "device=cpu", f"threads={bench.threads}", "--output", run],
         )
         seconds = sum(run_process(*LODTRAIN, *command).seconds for command in commands)
-        return 100 * task.score(task.answers(lodtrain.load(run))), seconds
+        return task.score(task.answers(lodtrain.load(run))), seconds

@@ -4,6 +4,7 @@ VENV ?= .venv
 BIN = $(abspath $(VENV))/bin
 PIP = $(BIN)/python -m pip --disable-pip-version-check
 WORKERS = -n auto --maxprocesses 4 --dist worksteal
+TESTED = $(VENV)/.installed $(addprefix $(VENV)/.extra-,dev serve sweep tables)
 SCRATCH = build/sanitize
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
 
@@ -18,13 +19,13 @@ demo: $(VENV)/.installed ## Train a character model, and print a sample
 	$(BIN)/lodtrain train configs/quickstart.yaml --output build/demo --overwrite
 	$(BIN)/lodtrain generate build/demo --prompt "The function " --temperature 0.6 --seed 1
 
-test: $(VENV)/.installed $(VENV)/.extra-dev ## Run all tests but the slow ones
+test: $(TESTED) ## Run all tests but the slow ones
 	$(BIN)/python -m pytest -q $(WORKERS) -m "not slow" $(ARGS)
 
-test-slow: $(VENV)/.installed $(VENV)/.extra-dev ## Run the slow tests
+test-slow: $(TESTED) ## Run the slow tests
 	$(BIN)/python -m pytest -q $(WORKERS) -m slow $(ARGS)
 
-lint: $(VENV)/.installed $(VENV)/.extra-dev $(VENV)/.extra-onnx $(VENV)/.extra-pretrained ## Check style, types and the order of imports
+lint: $(TESTED) $(VENV)/.extra-onnx $(VENV)/.extra-pretrained ## Check style, types and the order of imports
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -39,7 +40,7 @@ sanitize: $(VENV)/.installed $(VENV)/.extra-dev ## Test the kernels under GCC's 
 		LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" \
 		$(BIN)/python -m pytest -q --capture=sys tests/backends tests/ops $(ARGS)
 
-bench: $(VENV)/.installed $(VENV)/.extra-bench ## Compare speeds. DATA= is the data sets' folder; try ARGS=--help
+bench: $(VENV)/.installed $(addprefix $(VENV)/.extra-,bench serve sweep) ## Compare speeds. DATA= is the data sets' folder; try ARGS=--help
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 # No virtual environment: a GPU machine may have no network, and its own Python has the right CuPy and PyTorch.

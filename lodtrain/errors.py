@@ -6,6 +6,7 @@ import difflib
 import logging
 import re
 from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import NamedTuple
 
 # Progress and notices. The command line prints them to stderr; Python callers configure logging.
@@ -45,6 +46,11 @@ class UserError(Exception):
 
     def __init__(self, message: str, where: object = "") -> None:
         super().__init__(escape_controls(f"{where}: {message}" if str(where) else message))
+
+
+def require_extra(extra: str, modules: Iterable[str], where: object = "") -> None:
+    if missing := [name for name in modules if not find_spec(name)]:
+        raise UserError(f"this needs {' and '.join(missing)}. Run: pip install 'lodtrain[{extra}]'", where)
 
 
 def raise_together(errors: Iterable[UserError]) -> None:

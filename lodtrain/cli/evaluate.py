@@ -23,6 +23,7 @@ _MOST_SERIES, _MOST_STEPS = 10, 12
 @click.option("--json", "json_wanted", is_flag=True, help="Print one JSON object.")
 @options.input_format
 @options.encoding
+@options.sheet
 @options.backend
 @options.plugin
 def evaluate(
@@ -32,13 +33,14 @@ def evaluate(
     json_wanted: bool,
     input_format: str | None,
     encoding: str | None,
+    sheet: str | None,
     **backend: Any,
 ) -> None:
     """Score a file, beside the trivial baseline."""
     from lodtrain import inference
 
     result = inference.load(model, **backend).evaluate(
-        data, predictions=predictions, input_format=input_format, encoding=encoding
+        data, predictions=predictions, input_format=input_format, encoding=encoding, sheet=sheet
     )
     print(as_json(result) if json_wanted else "\n\n".join(_sections(result)))
     if unscored := result.get("unscored"):

@@ -12,6 +12,7 @@ input_format = click.option(
 encoding = click.option(
     "--encoding", metavar="NAME", help="The file's encoding. Default: UTF-8 or UTF-16, else that of train."
 )
+sheet = click.option("--sheet", metavar="NAME", help="The sheet of a workbook.")
 
 _device = click.option("--device", metavar="NAME", default="auto", help="auto, cpu, cuda or cuda:N.")
 _threads = click.option(

@@ -31,6 +31,7 @@ _MOST_WAITING = 512  # examples read ahead from a pipe
 )
 @options.input_format
 @options.encoding
+@options.sheet
 @options.backend
 @options.plugin
 def predict(
@@ -43,6 +44,7 @@ def predict(
     form: str,
     input_format: str | None,
     encoding: str | None,
+    sheet: str | None,
     **backend: Any,
 ) -> None:
     """Print an answer for each example of FILE, or of standard input, in order."""
@@ -55,7 +57,7 @@ def predict(
     writer = inference.WRITERS[form](predictor)
     if file == "-" and sys.stdin.isatty():
         log.info("Reading examples from the keyboard. Ctrl-D ends.")
-    examples = predictor.inputs.read(file, FileForm(input_format, encoding))
+    examples = predictor.inputs.read(file, FileForm(input_format, encoding, sheet))
     answered = None
     if _is_live(file):
         from lodtrain.cli.arrivals import as_they_arrive

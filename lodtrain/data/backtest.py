@@ -33,15 +33,13 @@ class Backtest(NamedTuple):
         return [lines.symbols[group] or lines.symbols[source] for source, _, group in rows]
 
     def times(self, ahead: Indices | int = 0) -> list[str | float]:
-        """Of the steps so far after each window's last. Without `order_by`, rows count from 1."""
-        if TIMES not in self.notes:
-            return list(np.add.outer(self.windows.pasts, ahead).ravel().tolist())
+        """Of the steps so far after each window's last."""
         return written(self.notes[TIMES].values.rows[np.add.outer(self.windows.origins - 1, ahead).ravel()])
 
     def first_moments(self) -> Array | None:
         """That of each horizon's first step, if the times are dates."""
-        rows = self.notes[TIMES].values.rows if TIMES in self.notes else None
-        return rows[self.windows.origins, MOMENT] if rows is not None and are_dated(rows) else None
+        rows = self.notes[TIMES].values.rows
+        return rows[self.windows.origins, MOMENT] if are_dated(rows) else None
 
     def series(self, field: str) -> Array:
         """The field over all of the split's series, with no gap after a series' first value."""

@@ -16,37 +16,35 @@ from lodtrain.errors import UserError, log
 from lodtrain.lod import Array
 
 
-def forecast_columns(fields: Mapping[str, FieldOptions]) -> list[Column]:
-    """Those that a window holds both before and after its origin."""
-    past, future = (
-        [
-            column
-            for name, field in fields.items()
-            if field.has_steps and field.in_future == side and not field.is_timed
-            for column in field.columns(name)
-        ]
-        for side in (False, True)
-    )
-    return [column for column in dict.fromkeys(future) if column in past]
+def forecast_columns(options: DataOptions) -> list[Column]:
+    """Those that a window holds on both sides of its origin, and whose empty end is no gap to fill."""
+    fields, grid = options.fields, options.window and options.window.grid
+    series = [
+        (field, column) for name, field in fields.items() if field.has_steps for column in field.columns(name)
+    ]
+    pasts = [(field, column) for field, column in series if not (field.in_future or field.is_timed)]
+    return [
+        column
+        for field, column in series
+        for past, own in pasts
+        if field.in_future
+        and own == column
+        and (grid or field.has_gaps or not (field.fills_gaps or past.fills_gaps))
+    ]
 
 
 def _steps(cell: Any) -> Any:
     return cell if isinstance(cell, list | tuple | np.ndarray) else [cell]
 
 
-def _empty_tail(example: Example, columns: list[Column]) -> int:
-    """The rows at the end that leave one of these columns empty."""
-    most = 0
-    for column in columns:
-        steps = _steps(example[column])
-        filled = (count for count, cell in enumerate(reversed(steps)) if not is_missing(cell))
-        most = max(most, next(filled, 0))
-    return most
+def _empty_tail(example: Example, column: Column) -> int:
+    steps = _steps(example[column])
+    return next((count for count, cell in enumerate(reversed(steps)) if not is_missing(cell)), len(steps))
 
 
 def without_future_rows(example: Example, columns: list[Column]) -> Example:
     """The file that is forecast from can also be trained on."""
-    if not (tail := _empty_tail(example, columns)):
+    if not (tail := max(_empty_tail(example, column) for column in columns)):
         return example
     if example.reading.is_news("", "future rows"):
         where = example.rows[-tail] if example.rows else example.where
@@ -71,11 +69,10 @@ class Horizons:
         ]
         self._columns = [column for _, column in read]
         self._known = [column for field, column in read if field.in_future]
-        self._targets = [
-            column
-            for column in forecast_columns(options.fields)
-            if column in self._columns and column not in self._known
-        ]
+        unread = [(name, field) for name, field in options.fields.items() if name not in fields]
+        ahead = [column for name, field in unread if field.in_future for column in field.columns(name)]
+        self._targets = [column for column in ahead if column in self._columns and column not in self._known]
+        self._awaits_rows = {*self._targets} <= {*forecast_columns(options)}
         self._needs_times = any(field.is_timed and field.in_future for field in fields.values())
         self._time_columns = options.time_columns
 
@@ -85,8 +82,11 @@ class Horizons:
 
     def rows_ahead(self, example: Example) -> int:
         """The rows after the origin. Fewer empty targets than a horizon are gaps, to be filled."""
-        horizon, empty = self._window.horizon, _empty_tail(example, self._targets)
-        return empty if empty >= horizon else horizon * bool(self._known)
+        horizon, empty = self._window.horizon, self._empty_rows(example)
+        return empty if empty >= horizon and self._awaits_rows else horizon * bool(self._known)
+
+    def _empty_rows(self, example: Example) -> int:
+        return min((_empty_tail(example, column) for column in self._targets), default=0)
 
     def check(self, example: Example) -> None:
         window, ahead = self._window, self.rows_ahead(example)
@@ -97,8 +97,11 @@ class Horizons:
                 f", and {self._known[0]!r} is needed for the {window.horizon} ahead" if self._known else ""
             )
             raise UserError(f"{series} has {steps} step(s){known}, so it has no past to read", example.where)
-        empty = _empty_tail(example, self._targets)
-        if empty < ahead and self._targets:
+        empty = self._empty_rows(example)
+        if 0 < empty < ahead:
+            message = f"{series} ends in {empty} row(s) without a target, and the horizon takes {ahead}"
+            self._warn(example, "few", f"{message}. So the forecast starts {ahead - empty} row(s) earlier")
+        elif empty < ahead and self._targets:
             self._warn(
                 example,
                 "filled",
@@ -107,9 +110,7 @@ class Horizons:
                 f"{self._known[0]!r} and no {self._targets[0]!r}",
             )
         elif empty > ahead:
-            message = (
-                f"{series} ends in {empty} empty row(s), fewer than the horizon. The forecast follows them"
-            )
+            message = f"{series} ends in {empty} empty row(s) that are filled in. The forecast follows them"
             self._warn(example, "gap", message)
         elif ahead > window.horizon:
             message = (

@@ -18,7 +18,8 @@ from lodtrain.data.fields import Field
 from lodtrain.data.horizons import Horizons
 from lodtrain.data.numbers import RECORDS
 from lodtrain.data.options import DataOptions
-from lodtrain.data.readers import UNSTATED, FileForm, Request, read_files
+from lodtrain.data.readers import UNSTATED, FileForm, Request, read_files, read_memory
+from lodtrain.data.readers.frames import is_table
 from lodtrain.data.readers.groups import gather
 from lodtrain.data.readers.records import from_record
 from lodtrain.data.readers.wide import lengthened
@@ -44,7 +45,7 @@ class Inputs:
         keep: Sequence[Column] = (),
         targets: Iterable[Field] = (),
     ) -> None:
-        self._options = options
+        self.options = options
         targets = list(targets)
         self._fields = fields
         self._field_options = {name: field.options for name, field in fields.items()}
@@ -76,14 +77,16 @@ class Inputs:
         return self._gathered(read_files([Path(path)], self._request.for_new_file(form)))
 
     def from_records(self, records: Iterable[object]) -> Iterator[Example]:
-        """Examples from dicts keyed by column or field name, or from bare texts if there is one input.
+        """From a frame or an array, dicts keyed by column or field name, or bare texts if there is one input.
 
         Under `group_by` or `window` a dict is a row, unless its cells are lists that hold a whole series.
         """
+        if is_table(records):
+            return self._gathered(read_memory(records, self._request, RECORDS))
         places = map(Where, repeat(RECORDS), count(1))
         rows: Iterable[Example] = map(from_record, records, places, repeat(self._request))
-        if self._options.wide is not None:
-            rows = lengthened(rows, self._options, self._request.columns)
+        if self.options.wide is not None:
+            rows = lengthened(rows, self.options, self._request.columns)
         return self._gathered(rows)
 
     def encode(self, examples: Sequence[Example]) -> Batch:
@@ -119,9 +122,9 @@ class Inputs:
         return self._horizons.times_ahead(example) if self._horizons else None
 
     def _gathered(self, rows: Iterable[Example]) -> Iterator[Example]:
-        reading = Reading(self._options.decimal, self._options.conventions, is_train=False)
+        reading = Reading(self.options.decimal, self.options.conventions, is_train=False)
         checked = None
-        for example in gather(rows, self._options, self._columns, reading):
+        for example in gather(rows, self.options, self._columns, reading):
             if example.header is not checked:
                 for column in self._columns:
                     example.header.index(column, example.where)

@@ -8,7 +8,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from lodtrain.config import from_override
 from lodtrain.data.conventions import Conventions
@@ -17,12 +17,13 @@ from lodtrain.data.fields import FieldOptions
 from lodtrain.data.windows import Window
 from lodtrain.errors import suggest
 from lodtrain.files.places import cache_home, expand_home
-from lodtrain.options import Count, Options, Share, Size, option
+from lodtrain.options import Count, Options, Range, Share, Size, option
 
 # The values of `format`, with a line about each. Readers import this file, so each enters its own here.
 FORMATS: dict[str, str] = {}
 
 SPLITS = ("train", "valid", "test")
+IN_MEMORY = "<memory>"  # in place of a split's files
 SPACES = "spaces"  # as a delimiter
 
 
@@ -44,7 +45,18 @@ class Groups(Options):
     groups: Share = option("The share of train's series to draw.")
 
 
-Split: TypeAlias = Share | str | list[str] | Last | From | Groups | None
+class Fold(Options):
+    """One part of a cross-validation."""
+
+    fold: Count = option("Which part, from 0.")
+    of: Annotated[int, Range(2)] = option("How many there are.")
+
+    def check(self) -> None:
+        if self.fold >= self.of:
+            raise self.error(f"folds count from 0, so the last is {self.of - 1}", "fold")
+
+
+Split: TypeAlias = Share | str | list[str] | Last | From | Groups | Fold | None
 
 
 class Wide(Options):
@@ -81,7 +93,7 @@ class DataOptions(Options):
     )
     train: str | list[str] = option("A path, a glob or a list of these, also inside a zip.")
     valid: Split = option(
-        "Files, a share of train, {last: 0.1}, {last: 168}, {from: 2024-10-01}, {groups: 0.2}, or null.",
+        "Files, a share of train, null, or {last: 168}, {from: 2024-10-01}, {groups: 0.2}, {fold: 0, of: 5}.",
         default=0.1,
     )
     test: Split = option("Like valid.", default=None)
@@ -90,6 +102,7 @@ class DataOptions(Options):
     encoding: str | None = option(
         "Default: UTF-8 or UTF-16; stray bytes are cp1252, with a notice.", default=None
     )
+    sheet: str | None = option("The sheet of a workbook. Default: the first that has cells.", default=None)
     header: bool = option("Whether a table names its columns.", default=True)
     delimiter: str | None = option(
         "The character between a table's columns, or `spaces` for any run of them. Default: detected.",
@@ -114,6 +127,7 @@ class DataOptions(Options):
     fields: dict[str, FieldOptions] = option("The fields, by name.")
     # No option: reading train settles it, and a checkpoint keeps it beside the config.
     conventions: Conventions = dataclasses.field(default_factory=Conventions)
+    given: Mapping[str, object] = dataclasses.field(default_factory=dict)  # the splits that are IN_MEMORY
 
     def __post_init__(self) -> None:
         if self.download and "root" not in self.places:
@@ -256,4 +270,4 @@ def cache_folder(files: Mapping[str, Remote]) -> Path:
 
 
 def _absolute(path: str) -> str:
-    return str(Path(expand_home(path)).absolute()) if path not in ("", "-") else path
+    return str(Path(expand_home(path)).absolute()) if path not in ("", "-", IN_MEMORY) else path

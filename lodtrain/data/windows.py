@@ -50,8 +50,11 @@ class Windows(NamedTuple):
     @classmethod
     def over(cls, series: Level, options: Window, lent: Indices | int = 0) -> Windows:
         """A series' first `lent` steps belong to an earlier split, and so can only be a window's past."""
-        first = np.maximum(lent + (lent > 0) * (not options.horizon), options.shortest)
+        first = np.maximum(lent, options.shortest)
         room = series.lengths - first - options.horizon
+        if options.min_length:  # short series have few windows, which must not all begin at one step
+            delays = np.arange(series.count) % options.stride % (room.clip(0) + 1) * (first > lent)
+            first, room = first + delays, room - delays
         windows = Level.from_lengths(np.maximum(room // options.stride + 1, 0))
         origins = (series.offsets[:-1] + first)[windows.owners] + windows.positions * options.stride
         return cls(options, series, windows.owners, origins)
@@ -60,6 +63,11 @@ class Windows(NamedTuple):
     def pasts(self) -> Indices:
         """How many steps of its series lie before each window's origin."""
         return self.origins - self.series.offsets[self.owners]
+
+    def disjoint(self) -> Indices:
+        """Evenly spaced windows whose pasts share no step."""
+        places = np.arange(len(self.owners)) - np.searchsorted(self.owners, self.owners)
+        return np.flatnonzero(places % -(-self.options.length // self.options.stride) == 0)
 
     def take(self, examples: Indices) -> Windows:
         return self._replace(owners=self.owners[examples], origins=self.origins[examples])

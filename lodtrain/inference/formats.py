@@ -50,13 +50,13 @@ class _Csv:
         answers = predictor.answers
         self._spread = {name for name, variable in answers.layers.items() if not variable.lod_level}
         self._spread.update(name for name, head in answers.heads.items() if head.fixed_shape)
-        self._by_step = predictor.forecasts if _takes_long_form(predictor) else []
+        self._forecasts, self._is_long = predictor.forecasts, _takes_long_form(predictor)
         self._header: list[str] = []
         self._waiting: list[dict[str, Any]] = []  # rows without an answer, until one gives the header
 
     def __call__(self, examples: Sequence[Example], records: Sequence[Record]) -> str:
         rows: list[list[Any]] = []
-        for record in (row for whole in records for row in _steps(whole, self._by_step)):
+        for record in (row for whole in records for row in _steps(whole, self._forecasts, self._is_long)):
             cells = dict(
                 cell for key, value in record.items() for cell in _cells(key, value, key in self._spread)
             )
@@ -79,10 +79,12 @@ def _takes_long_form(predictor: Predictor) -> bool:
     return is_new or any(head.shortcut or len(head.quantile_levels) > 1 for head in answers.heads.values())
 
 
-def _steps(record: Record, forecasts: Sequence[str]) -> list[Record]:
-    """A record for each step of the forecasts."""
+def _steps(record: Record, forecasts: Sequence[str], is_long: bool) -> list[Record]:
+    """A record for each step of the forecasts, or else one with just their values."""
     if not forecasts or isinstance(record, Unanswered):
         return [record]
+    if not is_long:
+        return [record | {name: {"values": record[name]["values"]} for name in forecasts}]
 
     def at(answer: Record, step: int) -> Record:
         quantiles = {level: values[step] for level, values in answer.get("quantiles", {}).items()}

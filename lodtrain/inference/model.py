@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import Any, final
 
@@ -23,6 +23,9 @@ from lodtrain.inference.predictor import Predictor
 from lodtrain.inference.stream import Stream
 from lodtrain.model import Network, Scorer
 from lodtrain.model.heads.base import Record
+from lodtrain.model.heads.forecaster import Forecaster
+
+_MOST_PREDICTORS = 16
 
 
 def load(
@@ -63,7 +66,8 @@ class Model:
         self._scope = scope
         self._backend = backend
         self._origin = origin  # the arguments of `_opened`, but for the parameters
-        self._predictors: dict[tuple[object, ...], Predictor] = {}
+        # Bounded, since a server's clients choose the options.
+        self._predictor = lru_cache(_MOST_PREDICTORS)(partial(Predictor, network, scope, backend))
         for field in network.fields.values():
             field.run_with(backend.threads, is_training=False)
 
@@ -81,28 +85,25 @@ class Model:
         spans: bool = False,
         input_format: str | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> list[Record]:
         """A record for each example, in order. One that does not fit in memory gets an `error` as its answer.
 
         Args:
-            examples: Dicts keyed by column, bare texts if the model has one input, or a file's Path.
+            examples: A data frame, an array, dicts keyed by column, bare texts, or a file's Path.
             keep: Columns to copy into each record.
             top_k: Add the likeliest answers, with their probabilities.
             layer: Give this layer's vectors in place of the predictions.
             spans: A tagger cuts the punctuation of raw texts off, and answers in spans of characters.
             input_format: The file's format, as `data.format` names them. Default: by its name and content.
             encoding: The file's encoding. Default: UTF-8 or UTF-16, and else that of train.
+            sheet: The workbook's sheet. Default: train's, or else the first.
         """
         if isinstance(examples, str | Mapping):
             raise UserError("predict takes a list of examples, or a file as a Path. Put this one in a list")
-        if hasattr(examples, "columns"):  # looping over a table gives its columns, or their names
-            raise UserError(
-                'predict takes a table as a list of rows: frame.to_dict("records") from pandas, or '
-                "frame.to_dicts() from Polars"
-            )
         predictor = self.predictor(keep, top_k, layer, spans)
         inputs = predictor.inputs
-        form = _file_form(input_format, encoding, isinstance(examples, Path))
+        form = _checked(FileForm(input_format, encoding, sheet), isinstance(examples, Path))
         read = inputs.read(examples, form) if isinstance(examples, Path) else inputs.from_records(examples)
         return [record for _, records in predictor.in_batches(read) for record in records]
 
@@ -114,30 +115,29 @@ class Model:
         spans: bool = False,
     ) -> Predictor:
         """`predict` in parts, for input that is too large to hold or still arriving."""
-        keep = (keep,) if isinstance(keep, str) else tuple(keep)
-        key = (keep, top_k, layer, spans)
-        if key not in self._predictors:
-            self._predictors[key] = Predictor(self._network, self._scope, self._backend, *key)
-        return self._predictors[key]
+        return self._predictor((keep,) if isinstance(keep, str) else tuple(keep), top_k, layer, spans)
 
     def evaluate(
         self,
-        data: str | Path | None = None,
+        data: object = None,
         *,
         batch_size: int | None = None,
         predictions: str | Path | None = None,
         input_format: str | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> dict[str, Any]:
-        """Score a file, by default the config's test split: {"examples", "loss", "metrics", "details"}.
+        """Score a file or data in memory, by default the test split.
 
+        The result has `examples`, `loss`, `metrics` and `details`.
         `details[head]` may hold `baselines` ({name: metrics}), `classes` ({name: {"precision", "recall",
         "f1", "count"}}) and `confusions` ([{"true", "predicted", "count"}]). `batch_size` changes no score.
         `predictions` names a CSV file to write, with each example's truth, answer and loss.
         """
         if batch_size is not None and batch_size < 1:
             raise UserError(f"batch_size must be at least 1, got {batch_size}")
-        network, form = self._network, _file_form(input_format, encoding, data is not None)
+        network, is_file = self._network, isinstance(data, str | Path)
+        form = _checked(FileForm(input_format, encoding, sheet), is_file)
         if predictions is not None:
             if network.config.data.stream:
                 raise UserError("a stream is one long example, and has no predictions to list")
@@ -146,8 +146,8 @@ class Model:
             dataset = network.load_split(self._held_out_split())
         else:
             dataset = load_file(network.config.data, network.fields, data, form)
-            for head in network.heads.values():
-                head.vet(dataset, data)
+            if forecasters := [head for head in network.heads.values() if isinstance(head, Forecaster)]:
+                forecasters[0].vet(dataset, data if is_file else "data")
         result = self._scorer(dataset, self._scope, batch_size, details=True)
         if predictions is not None:
             write_predictions(Path(predictions), network, self._scope, self._backend, dataset, batch_size)
@@ -162,7 +162,9 @@ class Model:
             or not any(head.forecasts for head in self._network.heads.values())
         ):
             return "test"
-        log.info("The config has no test split, so this scores valid, on which the best epoch was chosen.")
+        log.info(
+            "The config has no test split, so this scores valid, which chose the epoch and the calibration."
+        )
         return "valid"
 
     @cached_property
@@ -196,8 +198,7 @@ class Model:
         return Stream(self._network, self._scope, self._backend, layer)
 
 
-def _file_form(input_format: str | None, encoding: str | None, has_file: bool) -> FileForm:
-    form = FileForm(input_format, encoding)
+def _checked(form: FileForm, has_file: bool) -> FileForm:
     if form != UNSTATED and not has_file:
-        raise UserError("an input format or an encoding describes a file, and none is named")
+        raise UserError("an input format, a sheet or an encoding describes a file, and none is named")
     return form

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,22 @@ def check_replaceable(path: Path) -> None:
 def write_predictions(
     path: Path, network: Network, scope: Scope, backend: Backend, dataset: Dataset, batch_size: int | None
 ) -> None:
-    """A row for each example and head, or a backtest, in the data's order. One that is too large has none."""
+    lines = prediction_lines(network, scope, backend, dataset, batch_size, {})
+    write_bytes(path, (text.encode(errors="backslashreplace") for text in lines))
+
+
+def prediction_lines(
+    network: Network,
+    scope: Scope,
+    backend: Backend,
+    dataset: Dataset,
+    batch_size: int | None,
+    constants: Mapping[str, object],
+) -> list[str]:
+    """The header, then a row for each example and head, or a backtest. The `constants` are further columns.
+
+    They are in the data's order. An example that is too large has none.
+    """
     heads = list(network.heads.values())
     forecasters = [head for head in heads if isinstance(head, Forecaster)]
     is_backtest = len(forecasters) == len(heads)
@@ -46,24 +61,24 @@ def write_predictions(
         network.assembly, backend, [part for head in heads for part in (head.loss, *head.outputs)]
     )
 
+    def written(rows: Iterable[list[Any]]) -> str:
+        return csv_lines([*row, *constants.values()] for row in rows)
+
     def lines(examples: Indices) -> list[str]:
         run = forward(dataset.take(examples), scope)
         if is_backtest:
-            return list(map(csv_lines, backtest.rows(forecasters, run)))
+            return list(map(written, backtest.rows(forecasters, run)))
         by_head = [_cells(head, run) for head in heads]
         return [
-            csv_lines([dataset.key(example), example + 1, *cells] for cells in rows)
+            written([dataset.key(example), example + 1, *cells] for cells in rows)
             for example, *rows in zip(examples.tolist(), *by_head, strict=True)
         ]
 
     found: dict[int, str] = {}
     for examples, texts in within_memory(lines, plan_within(dataset, batch_rows(network), batch_size)):
         found.update(zip(examples.tolist(), texts or (), strict=False))
-    ordered = [
-        csv_lines([backtest.header(forecasters) if is_backtest else _COLUMNS]),
-        *(found[example] for example in sorted(found)),
-    ]
-    write_bytes(path, (text.encode(errors="backslashreplace") for text in ordered))
+    header = backtest.header(forecasters) if is_backtest else _COLUMNS
+    return [csv_lines([[*header, *constants]]), *(found[example] for example in sorted(found))]
 
 
 def _cells(head: Head, run: Run) -> Iterator[list[Any]]:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, final
 import numpy as np
 
 from lodtrain.backends import Backend
+from lodtrain.config import dump
 from lodtrain.data import Batch, Dataset, Example, Inputs
 from lodtrain.data.batch import by_example
 from lodtrain.data.segments import Segments
@@ -112,6 +113,26 @@ class Predictor:
     def __call__(self, examples: Sequence[Example]) -> list[Record]:
         """Each record holds the example's group key and kept columns, then the answers."""
         return self._records(examples, *self._encoded(examples))
+
+    def describe(self) -> dict[str, Any]:
+        """What an example must hold, and what each head answers, as JSON data."""
+        data = self.inputs.options
+        inputs = {
+            name: {"type": field.options.type_name, "columns": field.options.columns(name)}
+            | ({"future": True} if field.options.in_future else {})
+            for name, field in self._fields.items()
+        }
+        heads = {name: head.export_metadata() for name, head in self.answers.heads.items()}
+        rows = {
+            "group_by": data.group_by,
+            "order_by": data.order_by,
+            "window": data.window and dump(data.window),
+        }
+        return {
+            "inputs": inputs,
+            **{key: value for key, value in rows.items() if value is not None},
+            "heads": heads,
+        }
 
     def in_batches(self, examples: Iterable[Example]) -> Iterable[Answered]:
         """Any number of examples, with their records. An error in reading follows the batches before it."""

@@ -10,6 +10,7 @@ from lodtrain.checkpoint.network import stored_conventions
 from lodtrain.data import Field, Splits, load_splits, restore_fields
 from lodtrain.data.fields.tokens import TokensField
 from lodtrain.data.schema import add_words
+from lodtrain.data.splits.loader import ReadTables
 from lodtrain.data.vectors import first_words
 from lodtrain.errors import log
 from lodtrain.model import Network
@@ -18,16 +19,18 @@ from lodtrain.training.options import Config
 from lodtrain.training.warm_start import inherited_fields
 
 
-def load_data(config: Config, resumed: Checkpoint | None = None, keep: bool = True) -> Splits:
-    """Without `keep`, the cache gains nothing."""
+def load_data(
+    config: Config, resumed: Checkpoint | None = None, keep: bool = True, shared: ReadTables | None = None
+) -> Splits:
+    """As `load_splits`."""
     options = replace(config.data, conventions=stored_conventions(resumed)) if resumed else config.data
     if config.train.init_from is None and not _adding_words(config):
-        return load_splits(options, config.seed, keep=keep)
+        return load_splits(options, config.seed, None, keep, shared)
     if resumed is None:
-        return load_splits(options, config.seed, partial(_refitted, config), keep)
+        return load_splits(options, config.seed, partial(_refitted, config), keep, shared)
     # The model or the vectors that the run started from may be gone.
     fields = restore_fields(options, resumed.fields, resumed.path)
-    return load_splits(options, config.seed, lambda _: fields, keep)
+    return load_splits(options, config.seed, lambda _: fields, keep, shared)
 
 
 def _adding_words(config: Config) -> dict[str, Embedding]:

@@ -68,6 +68,27 @@ def test_a_test_file_must_hold_a_window(start, rows, test):
     assert ("shorter than a window" in Path("c.yaml").read_text()) == (test is None)
 
 
+def test_a_log_without_rows_for_zeros_is_put_on_a_grid_of_days(start):
+    draw = random.Random(0)
+    rows = [
+        [f"Store {s}", START + timedelta(n), draw.randint(1, 3)]
+        for s in range(3)
+        for n in range(99)
+        if draw.random() < 0.35
+    ]
+    config = start({"a.csv": table("Store date units", rows)}, target="units", horizon=7)
+    assert "7 step(s) of 1 day" in Path("c.yaml").read_text()
+    assert config.data.window.grid and config.data.fields["next"].missing == "zero"
+
+
+def test_a_shop_that_closes_is_forecast_for_its_opening_hours(start):
+    rows = [[time, load] for time, load in hourly(24 * 34) if 9 <= time.hour < 17 and time.weekday() < 6]
+    config = start({"a.csv": table("time load", rows)}, horizon=8)
+    assert (config.data.window.season, config.data.window.grid) == (8, False)
+    (record,) = trained("train.max_steps=1").predict(Path("a.csv"))
+    assert record["out"]["times"] == [f"2024-02-05 {hour:02}:00:00" for hour in range(9, 17)]
+
+
 def curve(seed, count=40):
     return [round(10 * seed + 5 * math.sin(n / 4 + seed), 2) for n in range(count)]
 
@@ -136,6 +157,21 @@ def tickets():
             yield [case, time := time + timedelta(hours=hours), event]
 
 
+def test_a_column_that_tells_a_cases_path_is_left_out(start):
+    rows = list(tickets())
+    variants = {case: event[0] for case, _, event in rows if event in ("solve", "escalate")}
+    text = table("case time event variant team", [[*row, variants[row[0]], "xy"[row[0] % 2]] for row in rows])
+    assert (
+        choices(start({"a.csv": text}, task="next")) == "classifier event < event team by case in time next"
+    )
+
+
+def test_a_target_that_is_not_shifted_gets_a_warning(start, caplog):
+    start({"a.csv": table("case time event", list(tickets()))})
+    trained("data.fields.following.next=false", "train.max_steps=1")
+    assert "this input holds 'event', which 'out' is to predict" in caplog.text
+
+
 def test_the_next_event_and_its_time_follow_from_the_gaps(start):
     start({"a.csv": table("case time event", list(tickets()))})
     model = trained("train.epochs=20")
@@ -155,6 +191,7 @@ def test_the_next_event_and_its_time_follow_from_the_gaps(start):
     ("override", "message"),
     [
         ("model.encoder.bidirectional=true", "would see the step that it must predict"),
+        ("model.out.type=crf", "decodes from later steps"),
         ("model.until=null model.encoder.input=[embed_event,wait]", "tells of the step to come"),
     ],
 )

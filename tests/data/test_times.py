@@ -45,7 +45,13 @@ def weekdays(count):
         (["2023-10-31", "2023-11-30", "2023-12-31", "2024-01-31"], {}, ["2024-02-29", "2024-03-31"]),
         (["2023Q1", "2023Q2", "2023Q3", "2023Q4"], {}, ["2024-01-01", "2024-04-01"]),
         (["2024-01-01", "2024-01-29", "2024-02-26", "2024-03-25"], {}, ["2024-04-22", "2024-05-20"]),
-        (weekdays(9), {}, ["2024-01-12", "2024-01-15"]),
+        (weekdays(14), {}, ["2024-01-19", "2024-01-22"]),
+        (
+            [f"{day} {hour}:30" for day in weekdays(15) for hour in (9, 10, 11)],
+            {},
+            ["2024-01-22 09:30:00", "2024-01-22 10:30:00"],
+        ),
+        (["2022-11-28", "2022-12-28", "2023-01-28", "2023-02-28"], {}, ["2023-03-28", "2023-04-28"]),
         ([f"01/{n % 12 + 1:02}/{2020 + n // 12}" for n in range(14)], {}, ["2021-03-01", "2021-04-01"]),
         ([f"{n % 12 + 1:02}/01/{2020 + n // 12}" for n in range(14)], {}, ["2021-03-01", "2021-04-01"]),
         ([1704067200 + 86400 * n for n in range(4)], {"date_format": "unix"}, ["2024-01-05", "2024-01-06"]),
@@ -169,6 +175,14 @@ def test_without_a_window_the_last_sequences_go_whole(configure, valid):
     assert len(splits.train) == 8
 
 
+def test_disjoint_windows_share_no_step(configure):
+    window = {"length": 3, "stride": 1}
+    train = load_splits(configure(DAYS, {"x": RAW_SERIES}, window=window), 1).train
+    assert (
+        contents(train.select(train.backtest.windows.disjoint()))["x"] == np.arange(12).reshape(4, 3).tolist()
+    )
+
+
 def test_short_series_give_short_windows(configure):
     found = read(configure(dated(range(5)), FORECAST, window={"length": 3, "horizon": 1, "min_length": 1}))
     assert found == {"x": [[0], [0, 1], [0, 1, 2], [1, 2, 3]], "y": [[1], [2], [3], [4]]}
@@ -189,6 +203,23 @@ def test_rows_that_await_their_target_are_not_trained_on(configure):
     assert read(configure({"a.csv": "t,x\n1,1\n2,2\n3,3\n4,4\n5,\n6,NA\n"}, FORECAST, window=WINDOW))[
         "y"
     ] == [[3, 4]]
+
+
+def test_an_empty_end_is_a_gap_where_the_fields_fill_gaps(configure):
+    fields = {name: field | {"missing": "previous"} for name, field in FORECAST.items()}
+    options = configure({"a.csv": "t,x\n1,1\n2,2\n3,\n4,\n"}, fields, order_by="t", window=WINDOW)
+    assert read(options)["y"] == [[2, 2]] and times_ahead(options) == [5, 6]
+
+
+def test_without_a_horizon_no_window_holds_a_row_of_another_split(configure):
+    splits = load_splits(configure(DAYS, {"x": RAW_SERIES}, window={"length": 2}, valid={"last": 3}), 1)
+    assert contents(splits.valid) == {"x": [[9, 10], [10, 11]]}
+
+
+def test_wide_rows_without_an_id_are_separate_series(configure):
+    files = {"a.csv": "a,b\n1,2\n", "b.csv": "a,b\n3,4\n"}
+    options = configure(files, {"value": RAW_SERIES}, train=list(files), wide={"first": 0}, group_by="row")
+    assert read(options) == {"value": [[1, 2], [3, 4]]}
 
 
 def test_a_wide_series_goes_on_in_a_second_file(configure):

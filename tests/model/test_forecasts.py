@@ -162,6 +162,13 @@ def test_a_horizon_that_is_filled_in_gets_a_warning(model, caplog):
     assert caplog.text.count("'sold' is already filled in on the last 3 row(s)") == 1
 
 
+def test_a_past_below_the_minimum_gets_a_warning(tmp_path, caplog):
+    head = HEADS["at once beside a shortcut"]
+    lt.train(config(tmp_path, head=head, **AT_ONCE), ["train.max_steps=1"], tmp_path / "run")
+    (record,) = lt.load(tmp_path / "run").predict([row | {"sold": 0.001} for row in ROWS[:9]])
+    assert record["out"]["values"] == [1, 1, 1] and "goes down to 0.001" in caplog.text
+
+
 def test_a_short_series_is_forecast_as_it_is_alone(model):
     short = until("2024-01-02", "small")
     together = model.predict(short + until("2024-06-28"))

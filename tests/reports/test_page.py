@@ -3,6 +3,7 @@ import shutil
 from collections import Counter
 from html.parser import HTMLParser
 
+import numpy as np
 import pytest
 
 import lodtrain as lt
@@ -189,4 +190,4 @@ def test_a_curve_stays_inside_its_chart(values):
 
 
 def test_a_flat_curve_of_large_values_is_drawn():
-    assert 'points="56.0,66.0 356.0,66.0"' in charts.traces([1e18, 1e18], [1e18, 1e18])
+    assert 'points="56.0,86.0 456.0,86.0"' in charts.traces(*np.full((2, 2), 1e18), [])

@@ -80,7 +80,7 @@ def add_numbers(
         options["transform"] = "asinh"
     if has_gaps or any(column.has_gaps for column in columns):
         options["missing"] = "previous" if kind == "series" else "mean"
-        reason = f"{reason}; some values are missing".lstrip("; ")
+        reason = f"{reason}; some values {'or rows ' * has_gaps}are missing".lstrip("; ")
     if len(columns) == 1:
         return draft.add_field((columns[0].name or kind) + suffix, kind, columns[0], reason, **options)
     return draft.add_field(

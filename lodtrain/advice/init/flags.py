@@ -14,6 +14,7 @@ class Flags(NamedTuple):
     time: str | tuple[str, ...] | None = None
     horizon: int | None = None
     pretrained: str | None = None
+    sheet: str | None = None
 
     @property
     def times(self) -> tuple[str, ...]:

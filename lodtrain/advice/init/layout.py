@@ -19,7 +19,7 @@ from lodtrain.data.fields.time import Time, usual_cycles
 from lodtrain.data.readers.sort_keys import MONTH, read_times
 from lodtrain.data.times import GAP, MOMENT, Step, are_dated, find_step, make_times
 from lodtrain.errors import UserError, Where
-from lodtrain.lod import Array, Indices
+from lodtrain.lod import Array, Indices, Level
 
 _GROUP_NAME = re.compile(
     r"(case|trace|ticket|user|customer|account|client|patient|subject|session|visitor|device|unit|engine|"
@@ -131,11 +131,12 @@ class Layout:
     def missing_steps(self) -> int:
         return int(self._skipped.sum())
 
-    def series(self, values: Array, grid: bool) -> list[Array]:
-        """Each sequence's values up to its last. On a `grid`, a missing step repeats the one before."""
+    def series(self, values: Array, grid: bool, zeros: bool) -> list[Array]:
+        """Each sequence's values up to its last. On a `grid`, a missing step is 0 or the one before."""
         repeats = 1 + np.roll(self._skipped, -1) * grid
         ends = np.cumsum(repeats)[np.cumsum(self.sizes) - 1]
-        parts = np.split(values[self.order].repeat(repeats), ends[:-1])
+        filled = values[self.order].repeat(repeats)
+        parts = np.split(np.where(zeros & (Level.from_lengths(repeats).positions > 0), 0, filled), ends[:-1])
         return [part[: len(part) - np.isnan(part[::-1]).argmin()] for part in parts]
 
     def changes(self, values: Array) -> Array:

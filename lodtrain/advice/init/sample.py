@@ -20,7 +20,7 @@ from lodtrain.data.numbers import Mark
 from lodtrain.errors import UserError, Where, suggest
 
 _SAMPLE_ROWS = 200_000
-_CELLS_OF_SERIES = 5_000_000  # a forecast is sized by its series' lengths and ends, so more is read
+_CELLS_OF_SERIES = 3_000_000  # a forecast is sized by its series' lengths and ends, so more is read
 _MOST_LISTED = 12
 _TOTAL = re.compile(r"(\S+ )?(sub-?)?totals?:?( \S+)?", re.I)
 _GROUPED = r"-?([1-9]\d{0,2}(\.\d{3})+|\d+)"

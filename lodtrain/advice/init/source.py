@@ -25,7 +25,9 @@ class DataFiles:
         classes = find_class_files(sources, flags)
         self.remarks = [classes.remark] if classes.remark else []
         wanted = flags.columns or (["label"] if flags.task == "classify" else [])
-        self.reader, self.description = describe(sources[:1] if classes.pattern else sources, wanted)
+        self.reader, self.description = describe(
+            sources[:1] if classes.pattern else sources, wanted, flags.sheet
+        )
         if classes.pattern:
             self.description = classes.added_to(self.description)
 

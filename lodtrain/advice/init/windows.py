@@ -20,22 +20,33 @@ _LONGEST_LABELLED, _FEWEST_GROUPS = 128, 5
 _SHORT_SEASONS_SEEN, _LONG_SEASONS_SEEN, _HORIZONS_SEEN = 7, 3, 4
 _VALID_SHARE, _ENOUGH_VALID = 0.15, 20_000  # steps, of all series together
 _MOST_WINDOWS = 30_000  # in an epoch
-_MOST_MISSING = 0.25  # with more, the gaps are closing hours rather than lost rows
+_MOST_MISSING, _MOST_ZEROS = 0.25, 10  # steps to put back, for each row
+_RARE = 0.005
 
 
 class Sizing(NamedTuple):
     length: int
     seasons: list[int]
     grid: bool
+    zeros: bool  # whether a step without a row counts as 0
     cycles: list[str]  # of the calendar
 
 
-def size_window(draft: Draft, layout: Layout, target: Profile, horizon: int) -> Sizing:
+def size_window(draft: Draft, layout: Layout, target: Profile, horizon: int, is_partial: bool) -> Sizing:
     """Set the draft's `valid`, `window` and `size`."""
     assert target.numbers is not None
-    grid = 0 < layout.missing_steps <= _MOST_MISSING * layout.rows and layout.has_distinct_times
-    series = layout.series(target.numbers, grid)
-    lengths = np.array([len(values) for values in series])
+    # A count that is often 1 and never 0 comes from a log that has no row where nothing happened.
+    lacks_zeros = target.is_whole and np.nanmin(target.numbers) == 1 and np.mean(target.numbers == 1) > _RARE
+    most = (_MOST_ZEROS if lacks_zeros else _MOST_MISSING) * layout.rows
+    grid = 0 < layout.missing_steps <= most and layout.has_distinct_times
+    series = layout.series(target.numbers, grid, lacks_zeros)
+    if layout.missing_steps > most:
+        draft.remarks.append(
+            f"{layout.missing_steps:,} steps of {layout.step} have no row, and a window counts rows. If that "
+            "means 0, set data.window.grid: true, and give each field missing: zero."
+        )
+    whole = series[:-1] if is_partial and len(series) > 1 else series  # the sample may end inside the last
+    lengths = np.array([len(values) for values in whole])
     rows = int(np.median(lengths))
     held = max(min(round(_VALID_SHARE * rows), _ENOUGH_VALID // len(series)), horizon)
     if rows - held >= 2 * horizon:
@@ -72,7 +83,7 @@ def size_window(draft: Draft, layout: Layout, target: Profile, horizon: int) -> 
     # A cycle that the series does not follow would only tell dates apart. A year is too long to test.
     periods = _calendar_seasons(layout)
     cycles = [name for name in layout.cycles if name == "year" or periods.get(name) in seasons]
-    return Sizing(length, seasons, grid, cycles)
+    return Sizing(length, seasons, grid, grid and bool(lacks_zeros), cycles)
 
 
 def size_labelled_window(draft: Draft, layout: Layout, target: Profile) -> int:
@@ -85,15 +96,14 @@ def size_labelled_window(draft: Draft, layout: Layout, target: Profile) -> int:
     if len(layout.sizes) >= _FEWEST_GROUPS:
         draft.set_data("valid", {"groups": _VALID_SHARE}, "whole sequences, as new ones will be")
     else:
-        held = max(round(_VALID_SHARE * np.median(layout.sizes)), 1)
+        held = max(round(_VALID_SHARE * np.median(layout.sizes)), length)
         draft.set_data("valid", {"last": held}, "the last rows of each sequence")
     draft.size = layout.rows // stride
     return length
 
 
 def _calendar_seasons(layout: Layout) -> dict[str, int]:
-    seconds = layout.step.seconds if layout.step else None
-    return {name: round(period / seconds) for name, period in _CALENDAR.items()} if seconds else {}
+    return {name: layout.step.count_in(span) for name, span in _CALENDAR.items()} if layout.step else {}
 
 
 def _length(seasons: list[int], horizon: int, room: int) -> int:

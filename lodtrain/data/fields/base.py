@@ -75,6 +75,11 @@ class FieldOptions(Choice):
         return False
 
     @property
+    def fills_gaps(self) -> bool:
+        """Whether something stands in for a missing value, as `<unk>` does for a token."""
+        return True
+
+    @property
     def leader(self) -> str | None:
         """The field whose window gives this one its scale."""
         return None

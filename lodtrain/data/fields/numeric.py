@@ -77,6 +77,10 @@ class NumericOptions(FieldOptions):
     def has_gaps(self) -> bool:
         return self.missing == "skip"
 
+    @property
+    def fills_gaps(self) -> bool:
+        return self.missing not in (None, "skip")
+
     def check(self) -> None:
         if self.column == []:
             raise self.error("name at least one column", "column")

@@ -1,6 +1,6 @@
 """From files to examples. Each format is a `Reader`, and importing its file registers it."""
 
-from lodtrain.data.readers import aligned, conll, delimited, folders, records, text, ts, ucr
+from lodtrain.data.readers import aligned, columnar, conll, delimited, excel, folders, records, text, ts, ucr
 from lodtrain.data.readers.base import (
     UNSTATED,
     Description,
@@ -11,7 +11,7 @@ from lodtrain.data.readers.base import (
     Request,
     by_extension,
 )
-from lodtrain.data.readers.paths import from_path, locate, read_files
+from lodtrain.data.readers.paths import from_path, locate, read_files, read_memory
 from lodtrain.data.readers.recognition import describe
 
 __all__ = [
@@ -24,13 +24,16 @@ __all__ = [
     "Request",
     "aligned",
     "by_extension",
+    "columnar",
     "conll",
     "delimited",
     "describe",
+    "excel",
     "folders",
     "from_path",
     "locate",
     "read_files",
+    "read_memory",
     "records",
     "text",
     "ts",

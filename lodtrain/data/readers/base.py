@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from functools import cached_property
 from itertools import chain, count, islice
@@ -21,10 +21,11 @@ _SAMPLE_LINES = 1000
 
 
 class FileForm(NamedTuple):
-    """What a user says of a new file: `--input-format` and `--encoding`."""
+    """What a user says of a new file: `--input-format`, `--encoding` and `--sheet`."""
 
     format: str | None = None
     encoding: str | None = None
+    sheet: str | None = None
 
 
 UNSTATED = FileForm()
@@ -35,7 +36,7 @@ class Request(NamedTuple):
 
     When `predicting`, a blank line is an empty text. `only_input` is then the model's one input column,
     if it has just one and a bare line can stand for it. `tags` are the classes of each column that it tags.
-    `encoding` and `format` overrule the options, for a file that `is_new`, which the config does not name.
+    `encoding`, `format` and `sheet` overrule the options, for a file that `is_new` to the config.
     """
 
     options: DataOptions
@@ -45,13 +46,14 @@ class Request(NamedTuple):
     tags: Mapping[Column, Collection[str]] = MappingProxyType({})
     encoding: Encoding = None
     format: str | None = None
+    sheet: str | None = None
     is_new: bool = False
 
     def for_new_file(self, form: FileForm) -> Request:
         if form.format is not None and form.format not in FORMATS:
             raise UserError(f"unknown input format {form.format!r}. {suggest(form.format, sorted(FORMATS))}")
         encoding = form.encoding or Fallback(self.options.encoding)
-        return self._replace(encoding=encoding, format=form.format, is_new=True)
+        return self._replace(encoding=encoding, format=form.format, sheet=form.sheet, is_new=True)
 
 
 @final
@@ -59,13 +61,21 @@ class File:
     """A source to read once. Nothing is opened until its text is asked for.
 
     A pipe cannot be opened twice, so the lines that were looked at are kept for reading.
+    `text` gives the lines of a source that does not hold them as such.
     """
 
-    def __init__(self, source: Source, encoding: Encoding = None, together: Sequence[Source] = ()) -> None:
+    def __init__(
+        self,
+        source: Source,
+        encoding: Encoding = None,
+        together: Sequence[Source] = (),
+        text: Iterable[str] | None = None,
+    ) -> None:
         self.source = source
         self.encoding = encoding
         self.together = together or [source]  # the sources that are read side by side
         self._seen: list[str] = []
+        self._text = text
 
     def lines(self) -> Lines:
         """Each line with its place."""
@@ -95,7 +105,7 @@ class File:
 
     @cached_property
     def _unseen(self) -> Iterator[str]:
-        return read_lines(self.source, self.encoding)
+        return read_lines(self.source, self.encoding) if self._text is None else iter(self._text)
 
 
 class Evidence(IntEnum):
@@ -131,7 +141,7 @@ class Reader:
 
     name: ClassVar[str]
     extensions: ClassVar[tuple[str, ...]] = ()
-    # Those of pattern, stream, delimiter, header, wide, group_by and order_by that apply. Others are refused.
+    # Those of pattern, stream, delimiter, header, sheet, wide, group_by and order_by that it takes.
     options: ClassVar[tuple[str, ...]] = ("group_by", "order_by")
     is_table: ClassVar[bool] = False  # whether `predict` takes it for a model of another format
     is_binary: ClassVar[bool] = False  # whether it opens `file.source` itself, and takes no lines

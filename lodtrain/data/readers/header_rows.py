@@ -85,6 +85,12 @@ def lacks_row_names(header: Row, rows: Sequence[Row], delimiter: str, first_line
 def _is_header(row: Row, below: Sequence[Row]) -> bool:
     if _is_unlike(row, below) or _is_numbered(row, below):
         return True
+    # A name may be among its column's words, as Store is above Store 1.
+    above_figures = sum(
+        not _NO_WORD.fullmatch(cell) and _holds(is_figure, below, index) for index, cell in enumerate(row)
+    )
+    if above_figures > 1 and not any(map(is_figure, row)):
+        return True
     # Other names may be numbers too, such as wavelengths. Then one word or an index must give the row away.
     has_index = not row[0] and all(row[1:]) and len(below) > 1 and _are_distinct(_column(below, 0))
     return (has_index or _words_above_numbers(row, below) > 0) and _is_unlike(_without_numbers(row), below)

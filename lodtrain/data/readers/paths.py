@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from lodtrain.data.example import Example, Header
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers.base import File, Reader, Request
+from lodtrain.data.readers.frames import memory_rows
 from lodtrain.data.readers.recognition import reader_for
 from lodtrain.data.readers.wide import in_file, lengthened
 from lodtrain.errors import UserError, Where, log
@@ -23,10 +25,22 @@ def locate(options: DataOptions, paths: str | list[str]) -> list[Path]:
 
 def read_files(paths: Sequence[Path], request: Request, where: Where | str = "") -> Iterator[Example]:
     """The examples, or rows, of every file that the paths name. `where` is who named them."""
-    options = request.options
-    examples = _read_files(paths, request._replace(columns=in_file(request.columns, options)), where)
-    if options.wide is not None:
-        examples = lengthened(examples, options, request.columns)
+    own = request._replace(columns=in_file(request.columns, request.options))
+    return _as_requested(_read_files(paths, own, where), request)
+
+
+def read_memory(data: object, request: Request, name: str) -> Iterator[Example]:
+    """Likewise those of a frame, an array or records, which messages call `name`."""
+    examples = memory_rows(data, request, name)
+    if (first := next(examples, None)) is not None:
+        yield from _as_requested(chain([first], examples), request)
+    elif not request.predicting:
+        raise UserError("this holds no examples", name)
+
+
+def _as_requested(examples: Iterator[Example], request: Request) -> Iterator[Example]:
+    if request.options.wide is not None:
+        examples = lengthened(examples, request.options, request.columns)
     return _noting_no_break_spaces(examples, request)
 
 

@@ -24,6 +24,17 @@ from lodtrain.files import Source
 
 
 def reader_for(file: File, request: Request) -> Reader:
+    reader = _choose(file, request)
+    _check_sheet(reader, request.sheet, file)
+    return reader
+
+
+def _check_sheet(reader: Reader, sheet: str | None, file: File) -> None:
+    if sheet is not None and "sheet" not in reader.options:
+        raise UserError(f"format {reader.name} has no sheets. Leave the sheet out", file.source)
+
+
+def _choose(file: File, request: Request) -> Reader:
     options = request.options
     stated = _stated(options)
     named, of_train = by_extension(file.source.name), by_extension(options.first_train_path)
@@ -33,6 +44,8 @@ def reader_for(file: File, request: Request) -> Reader:
         return trained.for_stated(given) if request.predicting else given
     if request.predicting:
         return trained.for_prediction(file, request)
+    if request.is_new and named and named.is_table and named.is_binary:
+        return named
     reader = stated or named or of_train
     is_in_doubt = request.is_new and trained.is_table and not (named and named is reader and named.is_table)
     if is_in_doubt and (table := recognise_table(file, request._replace(predicting=True), trained)):
@@ -74,6 +87,7 @@ def _check_options(reader: Reader, options: DataOptions) -> None:
         "header": not options.header,
         "group_by": options.group_by is not None,
         "order_by": options.order_by is not None,
+        "sheet": options.sheet is not None,
         "wide": options.wide is not None,
     }
     for key, is_given in given.items():
@@ -83,11 +97,14 @@ def _check_options(reader: Reader, options: DataOptions) -> None:
             )
 
 
-def describe(sources: Sequence[Source], named: Sequence[Column] = ()) -> tuple[Reader, Description]:
+def describe(
+    sources: Sequence[Source], named: Sequence[Column] = (), sheet: str | None = None
+) -> tuple[Reader, Description]:
     """The format and the columns of files that no config speaks of yet. The user has `named` some."""
     file = File(sources[0], together=sources)
-    request = Request(DataOptions(train=file.source.name, fields={}), list(named))
+    request = Request(DataOptions(train=file.source.name, fields={}, sheet=sheet), list(named))
     reader = _recognise_folder(sources) or _recognise(file, request)
+    _check_sheet(reader, sheet, file)
     return reader, reader.describe(file, request)
 
 

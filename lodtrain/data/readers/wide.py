@@ -36,7 +36,7 @@ def lengthened(examples: Iterable[Example], options: DataOptions, columns: list[
         if not filled:
             raise UserError("this row's series has no value. Fill it in, or remove the row", example.where)
         steps = slice(filled[0], filled[-1] + 1)  # series of unequal length leave cells empty
-        cells = [*(example[column] for column in others), str(example.where.line)]
+        cells = [*(example[column] for column in others), str(example.where)]
         if options.group_by is None:
             yield Example(header, [*cells, names[steps], list(values[steps])], example.where)
         else:

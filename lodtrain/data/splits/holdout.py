@@ -9,7 +9,7 @@ import numpy as np
 
 from lodtrain.data import blocks
 from lodtrain.data.dataset import Table
-from lodtrain.data.options import DataOptions, From, Groups, Last, Split, size_of
+from lodtrain.data.options import DataOptions, Fold, From, Groups, Last, Split, size_of
 from lodtrain.data.splits.tails import cut_by_time, steps_before
 from lodtrain.lod import Array, Indices, Level, flatten
 
@@ -19,7 +19,7 @@ _BLOCKS_A_LOT = 16
 
 def hold_out(table: Table, options: DataOptions, seed: int) -> dict[str, Table]:
     """Train, and each of valid and test that is a part of it."""
-    # Test goes first and tails go before shares, so that a tail is the true end of the data.
+    # Whole examples go before the ends of series. Among them, tails go first, to be the true end of the data.
     wanted = {name: getattr(options, name) for name in ("test", "valid")}
     wanted = {name: split for name, split in wanted.items() if not isinstance(split, str | list | None)}
     by_time = {name: split for name, split in wanted.items() if cuts_series(split, options)}
@@ -31,12 +31,15 @@ def hold_out(table: Table, options: DataOptions, seed: int) -> dict[str, Table]:
 
 
 def cuts_series(split: Split, options: DataOptions) -> bool:
-    return bool(options.stream or options.window) and not isinstance(split, Groups)
+    """A forecast's folds roll forward in time. Other folds keep groups whole."""
+    window = options.window
+    keeps_groups = isinstance(split, Fold) and window and not window.horizon and options.group_by is not None
+    return bool(options.stream or window) and not (isinstance(split, Groups) or keeps_groups)
 
 
 def is_drawn(split: Split, options: DataOptions) -> bool:
     """Whether the seed decides the split. A share of a series is its tail."""
-    return isinstance(split, float | Groups) and not cuts_series(split, options)
+    return isinstance(split, float | Groups | Fold) and not cuts_series(split, options)
 
 
 def _whole_examples(table: Table, options: DataOptions, names: Sequence[str], seed: int) -> dict[str, Table]:
@@ -47,7 +50,7 @@ def _whole_examples(table: Table, options: DataOptions, names: Sequence[str], se
     left = np.arange(total)
     chosen = {}
     for name in names:
-        split = getattr(options, name)
+        split, random = getattr(options, name), np.random.default_rng([seed % 2**64, *name.encode()])
         if isinstance(split, From):
             starts = steps_before(table, options, name) == 0
             chosen[name] = left[starts[left]]
@@ -56,13 +59,14 @@ def _whole_examples(table: Table, options: DataOptions, names: Sequence[str], se
                 raise split.error(
                     f"{'all' if len(chosen[name]) else 'no'} sequences start then or later. {advice}"
                 )
+        elif isinstance(split, Fold):
+            chosen[name] = _fold(table, options, left, split, random)
         else:
             size = size_of(split) or 0
             count = size if isinstance(size, int) else max(round(size * total), 1)
             if count >= len(left):
                 problem = f"train has only {total} {'series' if options.window else 'example(s)'}"
                 raise options.error(f"{problem}, too few to share. Set this to null", name)
-            random = np.random.default_rng([seed % 2**64, *name.encode()])
             is_tail = isinstance(split, Last)
             chosen[name] = left[-count:] if is_tail else _sample_in_lots(table, options, left, count, random)
         left = np.setdiff1d(left, chosen[name], assume_unique=True)
@@ -70,6 +74,19 @@ def _whole_examples(table: Table, options: DataOptions, names: Sequence[str], se
     return {
         split: {name: raw.take(examples) for name, raw in table.items()} for split, examples in chosen.items()
     }
+
+
+def _fold(
+    table: Table, options: DataOptions, examples: Indices, fold: Fold, random: np.random.Generator
+) -> Indices:
+    """Dealt out class by class, so that each has its share of every class. Copies stay together."""
+    units = _copies(table, options, examples)
+    if len(units) < fold.of:
+        problem = f"train has only {len(units)} distinct {'series' if options.window else 'example(s)'}"
+        raise options.error(f"{problem}, too few for {fold.of} folds", "valid")
+    labels = _labels(table, options, [unit[0] for unit in units])
+    order = np.lexsort([random.random(len(units)), -np.array(list(map(len, units))), *labels[::-1]])
+    return np.sort([example for index in order[fold.fold :: fold.of].tolist() for example in units[index]])
 
 
 def _sample_in_lots(

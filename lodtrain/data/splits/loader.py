@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, final
 
 import numpy as np
 
@@ -17,12 +17,14 @@ from lodtrain.data.options import SPLITS, DataOptions
 from lodtrain.data.readers import UNSTATED, FileForm
 from lodtrain.data.schema import fit_fields, restore_fields, store_fields
 from lodtrain.data.splits.holdout import hold_out, is_drawn
-from lodtrain.data.splits.tables import read_split, read_splits, read_table
-from lodtrain.data.storage.cache import cached, spilled
+from lodtrain.data.splits.tables import InMemory, read_split, read_splits, read_table
+from lodtrain.data.storage.cache import cached, reading_settings, spilled
 from lodtrain.data.storage.download import provide_files
 from lodtrain.data.storage.entry import Entry
 from lodtrain.errors import UserError, Where, log
 from lodtrain.lod import Indices, Level
+
+_MOST_MEMORISED = 4
 
 # From the fields as train alone fits them, to those to encode with.
 Refit: TypeAlias = Callable[[dict[str, Field]], dict[str, Field]]
@@ -36,24 +38,30 @@ class Splits(NamedTuple):
     conventions: Conventions
 
 
-def load_splits(options: DataOptions, seed: int, refit: Refit | None = None, keep: bool = True) -> Splits:
+@final
+class ReadTables(dict[str, Entry]):
+    """What was last read, by the settings that shape it, for runs that differ in their splits or models."""
+
+
+def load_splits(
+    options: DataOptions,
+    seed: int,
+    refit: Refit | None = None,
+    keep: bool = True,
+    shared: ReadTables | None = None,
+) -> Splits:
     """Read every split, and fit the fields to train alone. Without `keep`, the cache gains nothing.
 
     The cache holds the last stage that all runs on the data share, so that one copy serves every seed.
     """
-    provide_files(options)
     seed = _split_seed(options, seed)
-
-    def read() -> Entry:
-        tables, conventions = read_splits(options)
-        return Entry(tables, {"conventions": dump(conventions)})
-
     fits_alone = not refit and all(field.fits_to_data_alone for field in options.fields.values())
-    if not fits_alone or any(_is_drawn(options, split) for split in SPLITS):
-        entry = cached(options, "read", read, keep)
+    if shared is not None or not fits_alone or any(_is_drawn(options, split) for split in SPLITS):
+        entry = read_once(options, shared if shared is not None else ReadTables(), keep)
         entry = spilled(lambda: _encode_splits(entry, options, seed, refit))
     else:
-        entry = cached(options, "encoded", lambda: _encode_splits(read(), options, seed, None), keep)
+        provide_files(options)
+        entry = cached(options, "encoded", lambda: _encode_splits(_read(options), options, seed, None), keep)
     tables, notes = entry
     fields = restore_fields(options, notes["fields"])
     datasets = {
@@ -62,6 +70,21 @@ def load_splits(options: DataOptions, seed: int, refit: Refit | None = None, kee
     }
     conventions = parse(notes["conventions"], Conventions, "the cache")
     return Splits(fields, datasets["train"], datasets.get("valid"), datasets.get("test"), conventions)
+
+
+def read_once(options: DataOptions, shared: ReadTables, keep: bool = True) -> Entry:
+    key = repr([options.root, reading_settings(options)])
+    if key not in shared:
+        provide_files(options)
+        for old in list(shared)[: 1 - _MOST_MEMORISED]:
+            del shared[old]
+        shared[key] = cached(options, "read", lambda: _read(options), keep)
+    return shared[key]
+
+
+def _read(options: DataOptions) -> Entry:
+    tables, conventions = read_splits(options)
+    return Entry(tables, {"conventions": dump(conventions)})
 
 
 def _split_seed(options: DataOptions, model_seed: int) -> int:
@@ -137,13 +160,14 @@ def _check_unchanged(
 
 
 def load_file(
-    options: DataOptions, fields: Mapping[str, Field], path: str | Path, form: FileForm = UNSTATED
+    options: DataOptions, fields: Mapping[str, Field], data: object, form: FileForm = UNSTATED
 ) -> Dataset:
-    """A path or glob, relative to the current folder, under fields that are already fitted."""
+    """A path or glob, relative to the current folder, or data in memory, under fields that are fitted."""
     widths = {name: field.width for name, field in fields.items()}
     reading = Reading(options.decimal, options.conventions, is_train=False)
-    table = read_table([Path(path)], options, widths, reading, Where(), form)
-    return _encode(table, options, fields, str(path), Where())
+    source = [Path(data)] if isinstance(data, str | Path) else InMemory(data, "data")
+    table = read_table(source, options, widths, reading, Where(), form)
+    return _encode(table, options, fields, str(data) if isinstance(source, list) else "data", Where())
 
 
 def _sequences(table: Table, options: DataOptions) -> dict[str, Level]:
@@ -180,7 +204,7 @@ def _check_size(table: Table, options: DataOptions, split: str, where: Where) ->
     if len(windows_of(table, series, window).origins):
         return
     own, needed = _own_steps(table, series).max(), window.shortest + window.horizon
-    if LENT in table and own < max(window.horizon, 1):
+    if LENT in table and own < window.horizon:
         problem = f"{split} has {own} step(s) of a series, and the horizon is {window.horizon}"
         raise UserError(f"{problem}. Give it more rows", where)
     raise UserError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,13 +16,19 @@ from lodtrain.data.dataset import Table
 from lodtrain.data.fields import Raw
 from lodtrain.data.fields.time import TimeCollector
 from lodtrain.data.horizons import forecast_columns, without_future_rows
-from lodtrain.data.options import SPLITS, DataOptions
-from lodtrain.data.readers import FileForm, Request, locate, read_files
+from lodtrain.data.options import IN_MEMORY, SPLITS, DataOptions
+from lodtrain.data.readers import FileForm, Request, locate, read_files, read_memory
 from lodtrain.data.readers.groups import gather
 from lodtrain.data.schema import Collection
+from lodtrain.data.times import make_times
 from lodtrain.data.vocabulary import BOUNDARY
-from lodtrain.errors import Where
+from lodtrain.errors import UserError, Where
 from lodtrain.lod import Level, tensor
+
+
+class InMemory(NamedTuple):
+    data: object
+    name: str  # for messages
 
 
 def read_splits(options: DataOptions) -> tuple[dict[str, Table], Conventions]:
@@ -40,13 +47,17 @@ def read_split(
     options: DataOptions, split: str, widths: Mapping[str, int], reading: Reading | None = None
 ) -> Table:
     reading = reading or Reading(options.decimal, options.conventions, is_train=split == "train")
-    return read_table(
-        locate(options, getattr(options, split)), options, widths, reading, options.where(split)
-    )
+    if getattr(options, split) != IN_MEMORY:
+        source: Sequence[Path] | InMemory = locate(options, getattr(options, split))
+    elif split in options.given:
+        source = InMemory(options.given[split], f"data[{split!r}]")
+    else:
+        raise UserError(f"{split} was given in memory, and no file holds it. Give the data again")
+    return read_table(source, options, widths, reading, options.where(split))
 
 
 def read_table(
-    paths: Sequence[Path],
+    data: Sequence[Path] | InMemory,
     options: DataOptions,
     widths: Mapping[str, int],
     reading: Reading,
@@ -62,8 +73,13 @@ def read_table(
         request = request.for_new_file(form)
     collection, lines, names = Collection(options.fields, widths), Pile("q"), dict[str, int]()
     times = TimeCollector(TIMES, options.time_columns, 1, "d") if options.time_columns else None
-    forecast = forecast_columns(options.fields)
-    for example in gather(read_files(paths, request, where), options, columns, reading):
+    forecast = forecast_columns(options)
+    rows = (
+        read_memory(data.data, request, data.name)
+        if isinstance(data, InMemory)
+        else read_files(data, request, where)
+    )
+    for example in gather(rows, options, columns, reading):
         example = without_future_rows(example, forecast) if forecast else example
         collection.add(example)
         if not options.stream:  # which cuts its examples anew
@@ -82,7 +98,14 @@ def read_table(
     if options.stream:
         return {name: _as_stream(raw) for name, raw in table.items()}
     table[LINES] = Raw(tensor(lines.whole().reshape(-1, 3)), list(names))
-    return table | ({TIMES: times.finish()} if times else {})
+    if times:
+        table[TIMES] = times.finish()
+    elif options.window:  # without times, rows count from 1
+        (series, *_) = next(
+            table[name] for name, field in options.fields.items() if field.has_steps
+        ).values.levels
+        table[TIMES] = Raw(tensor(make_times(series.positions + 1.0, np.zeros(series.total), 0), (series,)))
+    return table
 
 
 def _as_stream(lines: Raw) -> Raw:

@@ -10,7 +10,7 @@ import numpy as np
 from lodtrain.data.backtest import LENT, TIMES
 from lodtrain.data.dataset import Table
 from lodtrain.data.fields import Raw
-from lodtrain.data.options import DataOptions, From, Split, size_of
+from lodtrain.data.options import DataOptions, Fold, From, Split, size_of
 from lodtrain.data.times import MOMENT, are_dated, local
 from lodtrain.lod import Indices, Level, take_levels, tensor
 
@@ -38,7 +38,7 @@ def steps_before(table: Table, options: DataOptions, name: str) -> Indices:
 def cut_by_time(table: Table, options: DataOptions, splits: Mapping[str, Split]) -> dict[str, Table]:
     """The last split comes first. What describes a whole series goes to each part.
 
-    A split by count or date keeps the steps before it, for its windows' pasts. A share stands alone.
+    A split by count or date keeps the steps before it, for the pasts of forecasts. A share stands alone.
     """
     stepped = [
         name for name in table if name == TIMES or (name in options.fields and options.fields[name].has_steps)
@@ -48,12 +48,18 @@ def cut_by_time(table: Table, options: DataOptions, splits: Mapping[str, Split])
     parts = {}
     for name, split in splits.items():
         size = size_of(split)
-        if size is None:
+        if isinstance(split, Fold):
+            # The folds share the later half of a usual series, so that even the first has enough to train on.
+            horizon = options.window.horizon if options.window else 0
+            rows = max(int(np.median(ends)) // (2 * split.of), horizon, 1)
+            ends = np.maximum(ends - rows * (split.of - 1 - split.fold), 0)
+            starts = np.maximum(ends - rows, 0)
+        elif size is None:
             starts = np.minimum(steps_before(table, options, name), ends)
         else:
             counts = size if isinstance(size, int) else np.rint(size * series.lengths).astype(np.int64)
             starts = np.maximum(ends - counts, 0)
-        if isinstance(size, float) or options.stream:
+        if isinstance(size, float) or not (options.window and options.window.horizon):
             parts[name] = _part(table, stepped, starts, ends, options.stream)
         else:
             parts[name] = _part(table, stepped, 0 * ends, ends) | {LENT: Raw(tensor(starts[:, None]))}

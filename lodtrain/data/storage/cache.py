@@ -9,10 +9,10 @@ import os
 import shutil
 import stat
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal, TypeAlias, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
 from lodtrain.config import dump
 from lodtrain.data.blocks import spilling
@@ -29,12 +29,15 @@ Stage: TypeAlias = Literal["read", "encoded"]
 
 SMALLEST_BYTES = 2**23  # less is read in about a second
 _FORMAT = 4  # raise this when the same files and settings would give other arrays
+_PLACES = ("root", "download", "split_seed")  # a cached stage depends on none of these
 _UNUSED_SECONDS = 30 * 24 * 3600
 _SETTLED_SECONDS = 2  # the coarsest file times; a file changed more lately may change again unnoticed
 
 
 def cached(options: DataOptions, stage: Stage, make: Callable[[], Entry], keep: bool = True) -> Entry:
     """What `make` gives for these options, unless the cache has that. Without `keep`, nothing is written."""
+    if options.given:
+        return make()
     sources = {
         split: [source for path in locate(options, paths) for source in find(path, options.where(split))]
         for split in SPLITS
@@ -117,18 +120,25 @@ def _settings(options: DataOptions, stage: Stage, sources: Mapping[str, list[Sou
         below = path.relative_to(options.root) if path.is_relative_to(options.root) else path
         return [below.as_posix(), from_path(options, source)]
 
-    settings = dump(options)
-    unused = ["root", "download", "split_seed"]
-    if stage == "read":
-        unused += ["max_length", *(split for split in SPLITS if split not in sources)]
     return [
         _FORMAT,
         stage,
         [package.version for package in metadata.distributions(name="lodtrain")][:1],
-        {key: value for key, value in settings.items() if key not in unused},
+        reading_settings(options) if stage == "read" else _without(dump(options), _PLACES),
         options.conventions.written_lists,
         {split: list(map(name, found)) for split, found in sources.items()},
     ]
+
+
+def reading_settings(options: DataOptions) -> dict[str, Any]:
+    """The options that shape the tables, before these are cut into splits and windows."""
+    parts = [split for split in SPLITS if not isinstance(getattr(options, split), str | list)]
+    window = options.window and {"grid": options.window.grid}
+    return _without(dump(options), [*_PLACES, "max_length", *parts]) | {"window": window}
+
+
+def _without(settings: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if key not in keys}
 
 
 @contextmanager

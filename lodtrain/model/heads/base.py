@@ -222,8 +222,28 @@ class Head(ABC):
                 raise self.options.error(f"{message}. Remove it from the inputs", "input")
             if field.options.has_gaps:
                 raise field.options.error("only a target can skip a value. Fill an input's gaps", "missing")
+            if column := self._shown_by(field):
+                log.warning(
+                    f"{field.options.where()}: this input holds {column}, which {self.name!r} is to "
+                    "predict, so the scores mean nothing. Remove it, or give the target `next` or `future`"
+                )
+        if self.field.options.is_about_next_row and not self.streams:
+            raise self.options.error(
+                "this head decodes from later steps, which tell what is next. Use a classifier"
+            )
         if self.field.options.is_about_next_row and (dependency := self.lineage.find("ahead", "summary")):
             raise dependency.error(f"so {self.name!r} would see the step that it must predict")
+
+    def _shown_by(self, source: Field) -> str:
+        """A column of the target that an input holds at the same steps."""
+        own, other = self.field.options, source.options
+        is_copyable = self.streams and own.has_steps and not (own.is_about_next_row or self.predicts_next)
+        if not is_copyable or own.in_future != other.in_future:
+            return ""
+        return next(
+            (repr(column) for column in own.columns(self.field.name) if column in other.columns(source.name)),
+            "",
+        )
 
     def check(self, heads: Iterable[Head]) -> None:  # noqa: B027
         """Raise a UserError if the finished model does not suit this head."""
@@ -235,9 +255,6 @@ class Head(ABC):
     def fit(self, train: Dataset) -> Any:
         """The `statistics`, as JSON data."""
         return None
-
-    def vet(self, dataset: Dataset, source: object) -> None:  # noqa: B027
-        """Warn if the scores of a file that the user names may mislead."""
 
     def tuning_tally(self, run: Run) -> Tally:
         """Count a batch of valid, for `tune`. Called only under a `tuned_option`."""

@@ -10,6 +10,7 @@ import numpy as np
 from lodtrain import layers
 from lodtrain.data import Batch, Dataset
 from lodtrain.data.backtest import TIMES, Backtest
+from lodtrain.data.fields.series import SeriesField, past_channels
 from lodtrain.data.seasons import find_seasons
 from lodtrain.data.times import MOMENT, are_dated
 from lodtrain.errors import log
@@ -18,6 +19,8 @@ from lodtrain.layers.declare import apply
 from lodtrain.layers.initializers import Constant
 from lodtrain.layers.parameters import ParamAttr
 from lodtrain.lod import Array, Level, LoDTensor, tensor
+from lodtrain.model.build.assembly import Feed
+from lodtrain.model.forward import Run
 from lodtrain.model.heads.base import Head, Record
 from lodtrain.model.heads.numeric import ERRORS, NumericHead
 from lodtrain.model.metrics import Metric, Tally, ratio, score
@@ -47,7 +50,12 @@ class Forecaster(NumericHead):
         options, fields = self.options, self.assembly.fields
         along = [fields[name].options.in_future for name in self.lineage.along]
         by_step = bool(self.input.lod_level) and (any(along) or not along)
-        self.expect_level(int(by_step))
+        if self.input.lod_level and not by_step:
+            raise options.error(
+                f"the input runs along the past in {min(self.lineage.along)!r}. Add a sequence_pool "
+                "before this head, use a recurrent layer's .last, or give that field future: true",
+                "input",
+            )
         # Beside a shortcut the network is a correction, which starts at none.
         attr = options.param_attr or (ParamAttr(initializer=Constant()) if options.shortcut else None)
         size = self.row_width * (1 if by_step else self.horizon)
@@ -60,13 +68,23 @@ class Forecaster(NumericHead):
             raise self.options.error(
                 f"{field.name!r} takes its scale from {leader!r}, so read that too", "input"
             )
-        for other in self.input_fields:
-            shared = {*other.options.columns(other.name)} & {*field.options.columns(field.name)}
-            if shared and other.options.in_future:
-                log.warning(
-                    f"{other.options.where()}: this input holds the horizon of {shared.pop()!r}, which "
-                    f"{self.name!r} is to forecast. Its scores mean nothing until that column is removed"
-                )
+
+    def predictions(self, run: Run, top_k: int | None) -> list[Record]:
+        if self.options.minimum is not None:
+            self._check_pasts(run.feed, self.options.minimum)
+        return super().predictions(run, top_k)
+
+    def _check_pasts(self, feed: Feed, least: float) -> None:
+        for past in self.input_fields:
+            if (
+                isinstance(past, SeriesField)
+                and past.is_invertible
+                and (channels := past_channels(self.field, past))
+            ):
+                values = past.in_own_units(feed[past.name].rows, feed)[:, channels]
+                if values.min() < least - 1e-4 * max(np.abs(values).max(), past.fitted.std.max()):
+                    problem = f"A series goes down to {values.min():.4g}"
+                    log.warning(f"{problem}, but {self.name!r} answers no less than its minimum, {least:g}")
 
     def layout(self, scores: LoDTensor) -> LoDTensor:
         steps = Level(np.arange(len(scores.rows) + 1) * self.horizon)
@@ -79,14 +97,14 @@ class Forecaster(NumericHead):
 
     def fit(self, train: Dataset) -> Record:
         assert train.backtest
-        values, times = train.backtest.series(self.field.name), train.backtest.notes.get(TIMES)
+        values, times = train.backtest.series(self.field.name), train.backtest.notes[TIMES].values.rows
         spans = train.backtest.windows.series.spans()
         seasons = find_seasons(channel for span in spans for channel in values[span].T)
-        is_dated = times is not None and are_dated(times.values.rows)
-        until = float(times.values.rows[:, MOMENT].max()) if times and is_dated else None
+        until = float(times[:, MOMENT].max()) if are_dated(times) else None
         return super().fit(train) | {"season": seasons[0] if seasons else 1, "until": until}
 
     def vet(self, dataset: Dataset, source: object) -> None:
+        """Warn if the scores of a file that the user names may mislead."""
         moments = dataset.backtest.first_moments() if dataset.backtest else None
         if moments is not None and (until := self.fitted.get("until")) and (seen := np.sum(moments <= until)):
             log.warning(

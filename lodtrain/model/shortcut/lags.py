@@ -75,7 +75,7 @@ class LagFeatures(Features):
         bias = weights[-1].copy()
         weights[-1] = 1 - weights[:-1].sum(axis=0)
         offsets = [
-            np.zeros_like(bias) if level is None else np.quantile(errors, level, axis=0)
+            np.zeros_like(bias) if level is None else np.quantile(np.nan_to_num(errors), level, axis=0)
             for level in fit.quantiles
         ]
         found = {
@@ -106,20 +106,23 @@ class LagFeatures(Features):
             units = np.ones(ahead[:, :1].shape) if spreads is None else spreads[:: target.steps, None]
             parts.append(np.concatenate([rows, ahead, units], axis=1).transpose(0, 2, 1))
         table = np.concatenate(parts).reshape(-1, len(lags) + target.steps + 1)
-        table = table[~np.isnan(table).any(axis=1)]
+        table = table[~np.isnan(table[:, len(lags) : -1]).all(axis=1)]
         if not len(table):
-            raise target.options.error(
-                "every horizon has a gap, so no shortcut can be fitted. Fill them", "missing"
-            )
+            raise target.options.error("no horizon of train has a value. Is the column the right one?")
         return table[:, : len(lags)], table[:, len(lags) : -1], table[:, -1]
 
 
 def _regress(x: Array, y: Array, units: Array, is_absolute: bool) -> Array:
-    """Ridge weights for rows whose errors count in these `units`. The last rows choose the penalty."""
+    """Ridge weights for rows whose errors count in these `units`. The last rows choose the penalty.
+
+    A gap in y takes its row's mean, and then what the last round predicted for it.
+    """
+    gaps = np.isnan(y)
+    y = np.where(gaps, np.nanmean(y, axis=1, keepdims=True), y)
     cut = len(x) - int(_HELD_OUT * len(x))
 
     def errors(weights: Array, rows: slice) -> Array:
-        return np.asarray(np.abs(x[rows] @ weights - y[rows]).mean(axis=1) * units[rows])
+        return np.asarray(np.abs(x[rows] @ weights - y[rows]).mean(axis=1, where=~gaps[rows]) * units[rows])
 
     def paths(rows: slice, penalties: Array) -> list[Array]:
         weighted = x[rows] * importance[rows, None]
@@ -129,9 +132,12 @@ def _regress(x: Array, y: Array, units: Array, is_absolute: bool) -> Array:
         return [vectors @ (projected / (values.clip(0) + scale * penalty)[:, None]) for penalty in penalties]
 
     importance, every = units**2, slice(None)
-    for _ in range(_ROUNDS * is_absolute):
-        sizes = errors(paths(every, _PENALTIES[len(_PENALTIES) // 2, None])[0], every)
-        importance = units**2 / np.maximum(sizes, 0.1 * sizes.mean() + 1e-30)
+    for _ in range(_ROUNDS * (is_absolute or gaps.any())):
+        (weights,) = paths(every, _PENALTIES[len(_PENALTIES) // 2, None])
+        y = np.where(gaps, x @ weights, y)
+        if is_absolute:
+            sizes = errors(weights, every)
+            importance = units**2 / np.maximum(sizes, 0.1 * sizes.mean() + 1e-30)
     held_out = (errors(weights, slice(cut, None)) for weights in paths(slice(cut), _PENALTIES))
     best = np.argmin([np.sum(sizes ** (1 if is_absolute else 2)) for sizes in held_out])
     return paths(every, _PENALTIES[best, None])[0]

@@ -92,7 +92,11 @@ class SeriesFeatures(Features):
 
     def _fit(self, fit: Fit) -> None:
         generator = np.random.default_rng(fit.seed)
-        examples = generator.permutation(len(fit.train))
+        backtest = fit.train.backtest
+        # A window that is left out must not live on in those that overlap it.
+        examples = generator.permutation(
+            backtest.windows.disjoint() if backtest else np.arange(len(fit.train))
+        )
         if self._target.options.has_gaps:
             examples = examples[~np.isnan(fit.train[self._target.name].rows[examples]).all(axis=1)]
         examples, groups = self._affordable(fit, examples)

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from lodtrain.backends import Backend
 from lodtrain.config import dump
 from lodtrain.config.plugins import plugin_names
 from lodtrain.data import Dataset, Splits
+from lodtrain.data.options import IN_MEMORY, SPLITS
 from lodtrain.errors import UserError, log
 from lodtrain.reports.events import require_tensorboard
 from lodtrain.training.distributed.launcher import launched
@@ -42,6 +45,7 @@ def train(
     overrides: Sequence[str] = (),
     output: str | Path | None = None,
     *,
+    data: Mapping[str, object] | None = None,
     resume: bool = False,
     overwrite: bool = False,
     on_epoch: OnEpoch | None = None,
@@ -50,6 +54,7 @@ def train(
     """Train a config's model in the folder `output`, by default runs/<the config's name>.
 
     `config` is a YAML file, or a dict or an OmegaConf DictConfig, for which the default folder is runs/model.
+    `data` replaces splits, as {"train": frame}: each a data frame, an array, a dict of columns, or records.
     A folder that holds a run needs `resume` to continue it, or `overwrite` to replace it. The result has
     `output`, `epochs`, `steps`, `best` (`epoch`, `step`, `monitor`, `score`) and `test`, as `evaluate` gives.
     `on_epoch` gets each line of metrics as a dict, once `last` is saved. It raises StopIteration to end the
@@ -62,14 +67,26 @@ def train(
         raise TypeError(f"train: overrides is a list, as in [{overrides!r}]")
     names = plugin_names(plugins)
     with launched().together():
-        options = load_config(config, overrides, names)
-    if isinstance(config, Mapping):
-        folder, how = Path("runs/model" if output is None else output), _SAME_CALL
-    else:
-        folder = Path("runs", Path(config).stem) if output is None else Path(output)
+        options = _with_data(config, overrides, names, {} if data is None else data)
+    stem = "model" if isinstance(config, Mapping) else Path(config).stem
+    folder, how = Path("runs", stem) if output is None else Path(output), _SAME_CALL
+    if not isinstance(config, Mapping) and not data:
         given = [*overrides, *(f"--plugin={name}" for name in names)]
         how = shlex.join(["lodtrain", "train", str(config), *given, "--output", str(folder), "--resume"])
     return run_job(options, None, folder, on_epoch, resume=resume, overwrite=overwrite, how_to_resume=how)
+
+
+def _with_data(
+    config: ConfigSource, overrides: Sequence[str], plugins: Sequence[str], data: Mapping[str, object]
+) -> Config:
+    if not isinstance(data, Mapping) or not data.keys() <= {*SPLITS}:
+        raise UserError('data holds train, valid or test, as in data={"train": frame}')
+    given = {split: own for split, own in data.items() if not isinstance(own, str | Path | None)}
+    for split, own in data.items():
+        written = IN_MEMORY if split in given else own and str(own)
+        overrides = [*overrides, f"data.{split}={json.dumps(written, ensure_ascii=False)}"]
+    options = load_config(config, overrides, plugins)
+    return replace(options, data=replace(options.data, given=given))
 
 
 def run_job(
@@ -81,6 +98,7 @@ def run_job(
     resume: bool = False,
     overwrite: bool = False,
     how_to_resume: str = _SAME_CALL,
+    report: bool = True,
 ) -> dict[str, Any]:
     """As `train`, on splits that are already loaded. They are left unchanged, so many runs can share them.
 
@@ -107,7 +125,7 @@ def run_job(
             _naming_what_to_lower(config, backend),
         ):
             _run(loop, folder, how_to_resume, ranks)
-            return _finish(trainer, loop, splits, folder)
+            return _finish(trainer, loop, splits, folder, report)
 
 
 @contextmanager
@@ -216,9 +234,9 @@ def _run(loop: Loop, folder: RunFolder, how_to_resume: str, ranks: Ranks) -> Non
         interrupts.deliver()
 
 
-def _finish(trainer: Trainer, loop: Loop, splits: Splits, folder: RunFolder) -> dict[str, Any]:
+def _finish(trainer: Trainer, loop: Loop, splits: Splits, folder: RunFolder, report: bool) -> dict[str, Any]:
     test = None if splits.test is None else loop.score_best(splits.test)
-    if trainer.ranks.is_first:
+    if trainer.ranks.is_first and report:
         write_report(folder, trainer, loop, splits, test)
         for head in trainer.network.heads.values():
             if head.options.tuned_option:

@@ -18,7 +18,7 @@ from lodtrain.advice.init.windows import size_window
 from lodtrain.lod import Array
 
 _UNLIKE = 10  # the ratio between the sizes of large and small series
-_SMALL_COUNT = 5
+_SMALL_COUNT, _INTERMITTENT = 5, 0.2
 
 
 @final
@@ -87,13 +87,16 @@ class Forecast(Task):
     def write(self, draft: Draft) -> None:
         target, sample, layout = self.target, self.sample, self.layout
         inputs.arrange_rows(draft, layout)
-        sizing = size_window(draft, layout, target, self.horizon)
+        sizing = size_window(draft, layout, target, self.horizon, sample.is_partial)
         step = f"step(s) of {layout.step}" if layout.step and layout.is_dated else "row(s)"
         draft.task = f"Forecast {target}, {self.horizon} {step} ahead, from the {sizing.length} before."
         if not sample.flags.horizon:
             draft.remarks.append("To see further, give init --horizon.")
+        fill, unscored = ("zero", "zero") if sizing.zeros else ("previous", "skip")
         has_gaps = self._has_gaps(target) or sizing.grid
-        options = {"scale": "window"} | self._transform() | ({"missing": "previous"} if has_gaps else {})
+        options = (
+            {"scale": "window"} | self._transform(sizing.zeros) | ({"missing": fill} if has_gaps else {})
+        )
         past = draft.add_field("past", "series", target, "each window on its own scale", **options)
         others = self._other_inputs(draft)
         known = [column for column in others if self._is_known_ahead(column)]
@@ -105,12 +108,20 @@ class Forecast(Task):
             reason = "the calendar of the steps to forecast"
             ahead.append(draft.add_field("calendar", "time", [], reason, calendar=cycles, future=True))
         self._explain_known(draft, known, others)
-        gaps = {"missing": "skip"} if has_gaps else {}
-        reason = "the target" + "; a missing value is neither learned nor scored" * has_gaps
+        gaps = {"missing": unscored} if has_gaps else {}
+        of_gaps = (
+            "it is never 0, so a step without a row counts as 0" if sizing.zeros else "a gap is not scored"
+        )
+        reason = "the target" + f"; {of_gaps}" * has_gaps
         draft.target = draft.add_field("next", "series", target, reason, future=True, **gaps)
         draft.head, draft.shortcut, draft.answers = "regressor", past, "horizon"
         draft.ahead, draft.seasons = ahead, sizing.seasons
         draft.head_options = inputs.lower_bound(target)
+        zeros = np.count_nonzero(target.numbers == 0) + layout.missing_steps * sizing.zeros
+        if zeros > _INTERMITTENT * layout.rows:
+            draft.remarks.append(
+                "Many values are 0, and forecasts are medians. For totals, give out loss: mse."
+            )
 
     def _other_inputs(self, draft: Draft) -> list[Profile]:
         others = self.sample.scalars(self.target)
@@ -153,15 +164,17 @@ class Forecast(Task):
                 f"the file with {self.horizon} row(s) that have it and no {self.target}, and run init again."
             )
 
-    def _transform(self) -> dict[str, object]:
+    def _transform(self, has_zeros: bool) -> dict[str, object]:
         """Where series differ in size, relative errors count, or the largest would decide all."""
         assert self.target.numbers is not None
         numbers, layout = self.target.numbers, self.layout
         sizes = np.bincount(layout.groups, np.abs(np.nan_to_num(numbers))) / layout.sizes
         if np.quantile(sizes, 0.9) <= _UNLIKE * np.quantile(sizes, 0.1):
             return {}
-        can_reach_zero = self.sample.is_partial or np.nanmin(numbers) <= (
-            _SMALL_COUNT if self.target.is_whole else 0
+        can_reach_zero = (
+            has_zeros
+            or self.sample.is_partial
+            or np.nanmin(numbers) <= (_SMALL_COUNT if self.target.is_whole else 0)
         )
         return {"transform": "asinh" if can_reach_zero else "log"}
 

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import final
 
+import numpy as np
+
 from lodtrain.advice.init import inputs
-from lodtrain.advice.init.columns import Kind
+from lodtrain.advice.init.columns import Kind, Profile
 from lodtrain.advice.init.draft import Draft
 from lodtrain.advice.init.layout import EVENT_NAME
+from lodtrain.advice.init.leaks import find_leaks
 from lodtrain.advice.init.tasks.base import Evidence, Strength, Task, unfit
 from lodtrain.data.fields.wait import SECONDS
 
@@ -41,6 +45,20 @@ class NextEvent(Task):
         is_log = layout.time and not layout.has_even_times
         return Evidence(Strength.LIKELY if is_log else Strength.WEAK, reason)
 
+    def _hindsight(self) -> dict[Profile, str]:
+        """A row's columns are known once its event is. One about the whole case may come from its end."""
+        layout = self.layout
+        cases = np.split(layout.order, np.cumsum(layout.sizes)[:-1])
+        paths = [[self.target.texts[row] for row in rows] for rows in cases]
+        constants = [column for column in self.sample.scalars(self.target) if column in self.sample.constants]
+        first_rows = np.array([rows[0] for rows in cases])
+        found: dict[Profile, str] = {}
+        for subject, of_path in (("path", repr), ("last event", itemgetter(-1)), ("length", len)):
+            values = [f"case {of_path(path)}" for path in paths]
+            outcome = Profile(subject, [values[case] for case in layout.groups.tolist()], Kind.LABEL)
+            found |= dict.fromkeys(find_leaks(outcome, constants, first_rows), f"it tells a case's {subject}")
+        return found
+
     def write(self, draft: Draft) -> None:
         target, layout = self.target, self.layout
         draft.task = (
@@ -48,8 +66,9 @@ class NextEvent(Task):
         )
         inputs.arrange_rows(draft, layout)
         events = draft.add_field(target.name or "event", "tokens", target, f"{len(target.values):,} events")
-        # A row's other columns are known once its event is, so none gives the next away.
-        inputs.add_steps_and_constants(draft, self.sample, self.sample.scalars(target))
+        draft.left_out |= self._hindsight()
+        known = [column for column in self.sample.scalars(target) if column not in draft.left_out]
+        inputs.add_steps_and_constants(draft, self.sample, known)
         draft.sequences[0].insert(0, events)
         inputs.add_clock(draft, layout)
         draft.target = draft.add_field(

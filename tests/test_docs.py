@@ -7,10 +7,12 @@ Other blocks are fragments, and only compiled. A page's blocks share their names
 import contextlib
 import io
 import json
+import os
 import re
 import runpy
 import shlex
 import shutil
+import socket
 import subprocess
 import sys
 from importlib.util import find_spec
@@ -58,12 +60,15 @@ def shell(command):
 
 @pytest.fixture(scope="module")
 def tutorial(tmp_path_factory):
-    """The folder in which the tutorial was followed, and each command's output by its second word."""
+    """The folder in which the tutorial was followed, and each command's output by its second word.
+
+    The last three commands, which sweep and serve, have a test of their own.
+    """
     folder = tmp_path_factory.mktemp("tutorial")
     shutil.copytree(ROOT / "configs", folder / "configs")
     commands = "".join(blocks(DOCS / "tutorial.md", "sh")).splitlines()
     with contextlib.chdir(folder):
-        return folder, {command.split()[1]: shell(command) for command in commands}
+        return folder, {command.split()[1]: shell(command) for command in commands[:-3]}
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +93,7 @@ def test_the_source_files_that_a_page_names_exist(page):
 
 def test_the_tutorial_shows_what_its_commands_give(tutorial):
     folder, outputs = tutorial
-    [config], (rows, scores, answers) = (blocks(DOCS / "tutorial.md", it) for it in ("yaml", "text"))
+    [config], (rows, scores, answers, _) = (blocks(DOCS / "tutorial.md", it) for it in ("yaml", "text"))
     assert set(rows.splitlines()) <= set((folder / "build/reviews.csv").read_text().splitlines())
     assert yaml.safe_load(config) == yaml.safe_load((folder / "reviews.yaml").read_text())
 
@@ -99,6 +104,24 @@ def test_the_tutorial_shows_what_its_commands_give(tutorial):
     assert float(re.search(r"out.accuracy +(\S+)", outputs["evaluate"])[1]) > 0.95
     assert words(outputs["predict"]) == words(answers)
     assert all(json.loads(it)["out"]["probability"] > 0.8 for it in outputs["predict"].splitlines())
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_the_tutorial_ends_in_a_served_model(tutorial, monkeypatch):
+    monkeypatch.chdir(tutorial[0])
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = str(free.getsockname()[1])
+    commands = "".join(blocks(DOCS / "tutorial.md", "sh")).replace("8000", port).splitlines()[-3:]
+    script = "\n".join(["set -e", "trap 'kill %1; wait' EXIT", *commands])
+    output = subprocess.run(["bash", "-c", script], check=True, capture_output=True, text=True).stdout
+    assert "test: 250 example(s)" in output and Path("runs/reviews-sweep/report.html").exists()
+    shown, found = (
+        re.sub(r"\d\.\d+", "", text.strip()) for text in (blocks(DOCS / "tutorial.md", "text")[-1], output)
+    )
+    assert found.endswith(shown)
 
 
 @pytest.mark.parametrize("page", [it for it in PAGES if blocks(it, "python")], ids=name_of)

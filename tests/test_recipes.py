@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
+from lodtrain.data.example import listed
 from lodtrain.training.options import load_config
 from recipes import run
 
@@ -19,9 +20,13 @@ def test_the_runner_knows_every_config():
 def test_a_recipe_downloads_its_splits_and_has_the_heads_that_are_scored(name):
     config = load_config(FOLDER / f"{name}.yaml", [])
     data = config.data
-    named = {it.split("/")[0] for it in (data.train, data.valid, data.test) if isinstance(it, str)}
-    assert named == {it.split("/")[0] for it in data.download}
-    assert data.test is not None
+    paths = [*listed(data.train), data.valid, data.test]
+    named = {it.split("/")[0] for it in paths if isinstance(it, str)}
+    downloaded = {it.split("/")[0] for it in data.download}
+    if run.RECIPES[name].score:  # which reads the other files
+        assert named < downloaded
+    else:
+        assert named == downloaded and data.test is not None
     assert {it.head for it in run.RECIPES[name].goals} <= set(config.model)
 
 

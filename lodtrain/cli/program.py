@@ -21,7 +21,9 @@ from lodtrain.cli.init import init
 from lodtrain.cli.inspect import inspect
 from lodtrain.cli.predict import predict
 from lodtrain.cli.report import report
+from lodtrain.cli.serve import serve
 from lodtrain.cli.streams import standard_streams
+from lodtrain.cli.sweep import sweep
 from lodtrain.cli.train import train
 from lodtrain.cli.version import show_version
 from lodtrain.errors import UserError, log
@@ -32,8 +34,10 @@ from lodtrain.errors import UserError, log
         init,
         check,
         train,
+        sweep,
         evaluate,
         predict,
+        serve,
         generate,
         inspect,
         diff,

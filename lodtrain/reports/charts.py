@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
 from lodtrain.lod import Array
-from lodtrain.reports.markup import Markup, number, tag
+from lodtrain.reports.markup import Markup, clipped, number, tag
 
 COLOURS = 8  # as many as the style sheet has
 _WIDTH, _HEIGHT = 340, 210
@@ -26,6 +26,14 @@ class Series(NamedTuple):
     marked: int | None = None
 
 
+class Dot(NamedTuple):
+    name: str
+    x: str | float
+    y: float
+    colour: int
+    is_best: bool
+
+
 def key(name: str, colour: int) -> Markup:
     """A name with the colour of its line."""
     return tag(f"span.key.c{colour % COLOURS}", name)
@@ -38,15 +46,11 @@ def chart(title: str, series: Sequence[Series], from_zero: bool = False) -> Mark
         return None
     steps, values = zip(*(point for line in lines for point in line.points), strict=True)
     last_step = max(*steps, 4)
-    x_ticks = _ticks(0, last_step, least_gap=1)
     y_ticks = _ticks(0 if from_zero else min(values), max(values))
     x, y = _scale(0, last_step, _LEFT, _RIGHT), _scale(y_ticks[0], y_ticks[-1], _BOTTOM, _TOP)
-    x_ticks = [tick for tick in x_ticks if x(tick) <= _RIGHT + 1]
     drawing = tag(
         "svg",
-        (tag("line.grid", x1=_LEFT, x2=_RIGHT, y1=y(tick), y2=y(tick)) for tick in y_ticks),
-        (tag("text.end", _label(tick), x=_LEFT - 6, y=y(tick) + 4) for tick in y_ticks),
-        (tag("text.middle", _label(tick), x=x(tick), y=_BOTTOM + 16) for tick in x_ticks),
+        _axes({x(tick): _label(tick) for tick in _ticks(0, last_step, least_gap=1)}, y_ticks, y),
         tag("text.middle", "step", x=(_LEFT + _RIGHT) / 2, y=_HEIGHT - 4),
         (tag(f"g.c{line.colour % COLOURS}", _line(line, x, y)) for line in lines),
         viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
@@ -55,6 +59,55 @@ def chart(title: str, series: Sequence[Series], from_zero: bool = False) -> Mark
     )
     legend = [key(line.name, line.colour) for line in lines if line.name]
     return tag("figure.chart", tag("figcaption", tag("b", title), legend), drawing)
+
+
+def scatter(title: str, dots: Sequence[Dot], is_log: bool = False) -> Markup:
+    """Values that are text stand side by side, with numbers in their order."""
+    names = sorted({dot.x for dot in dots if isinstance(dot.x, str)}, key=_order)
+    warp = math.log10 if is_log else float
+    places = [names.index(dot.x) if isinstance(dot.x, str) else warp(dot.x) for dot in dots]
+    if names:
+        labels = {float(place): clipped(name, 40 // len(names) + 3) for place, name in enumerate(names)}
+        x = _scale(-0.5, len(names) - 0.5, _LEFT, _RIGHT)
+    else:
+        ticks = _ticks(min(places), max(places), least_gap=is_log)
+        labels = {tick: _label(10**tick if is_log else tick) for tick in ticks}
+        x = _scale(ticks[0], ticks[-1], _LEFT, _RIGHT)
+    y_ticks = _ticks(min(dot.y for dot in dots), max(dot.y for dot in dots))
+    y = _scale(y_ticks[0], y_ticks[-1], _BOTTOM, _TOP)
+    drawing = tag(
+        "svg",
+        _axes({x(place): label for place, label in labels.items()}, y_ticks, y),
+        (
+            tag(f"g.c{dot.colour}", _circle(f"{dot.name}: {number(dot.y)}", x(place), y(dot.y), dot.is_best))
+            for dot, place in zip(dots, places, strict=True)
+        ),
+        viewBox=f"0 0 {_WIDTH} {_HEIGHT}",
+        role="img",
+        aria_label=f"The score by {title}",
+    )
+    return tag("figure.chart", tag("figcaption", tag("b", title)), drawing)
+
+
+def _order(name: str) -> tuple[float, str]:
+    try:
+        return float(name), name
+    except ValueError:
+        return math.inf, name
+
+
+def _axes(x_labels: Mapping[float, str], y_ticks: Sequence[float], y: Scale) -> Iterator[Markup]:
+    for tick in y_ticks:
+        yield tag("line.grid", x1=_LEFT, x2=_RIGHT, y1=y(tick), y2=y(tick))
+        yield tag("text.end", _label(tick), x=_LEFT - 6, y=y(tick) + 4)
+    for x, label in x_labels.items():
+        if x <= _RIGHT + 1:
+            yield tag("text.middle", label, x=x, y=_BOTTOM + 16)
+
+
+def _circle(tooltip: str, x: float, y: float, is_best: bool) -> Markup:
+    name, radius = ("circle.best", 4.5) if is_best else ("circle", 2.5)
+    return tag(name, tag("title", tooltip), cx=x, cy=y, r=radius)
 
 
 def traces(true: Array, predicted: Array, band: Sequence[Array]) -> Markup:
@@ -90,9 +143,7 @@ def _line(series: Series, x: Scale, y: Scale, most_dots: int = _MOST_DOTS) -> It
     for step, value in points:
         is_best = step == series.marked
         if is_best or len(points) <= most_dots:
-            tooltip = tag("title", f"{series.name} step {step:,}: {number(value)}".strip())
-            name, radius = ("circle.best", 4.5) if is_best else ("circle", 2.5)
-            yield tag(name, tooltip, cx=x(step), cy=y(value), r=radius)
+            yield _circle(f"{series.name} step {step:,}: {number(value)}".strip(), x(step), y(value), is_best)
 
 
 def _thinned(series: Series) -> list[tuple[int, float]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from lodtrain.config import differences
@@ -25,10 +25,16 @@ _HEAD = (
 
 
 def write(path: Path, runs: Sequence[RunSummary]) -> None:
+    if len(runs) == 1:
+        write_page(path, runs[0].folder.resolve().name, _single(runs[0]))
+    else:
+        write_page(path, f"{len(runs)} runs", _several(runs))
+
+
+def write_page(path: Path, title: str, content: Content) -> None:
     check_replaceable(path)
-    title = runs[0].folder.resolve().name if len(runs) == 1 else f"{len(runs)} runs"
     style = Markup(Path(__file__).with_name("style.css").read_text("utf-8"))
-    body = tag("body", tag("h1", title), _single(runs[0]) if len(runs) == 1 else _several(runs))
+    body = tag("body", tag("h1", title), content)
     page = f"{_HEAD}{tag('title', f'{title} · lodtrain')}{tag('style', style)}{body}</html>\n"
     write_bytes(path, [_START, page.encode(errors="replace")])
 
@@ -49,24 +55,22 @@ def _is_report(path: Path) -> bool:
         return file.read(len(_START)) == _START
 
 
+def figures(named: Mapping[str, float | None]) -> Markup:
+    known = ((name, figure) for name, figure in named.items() if figure is not None)
+    return tag("dl", (tag("div", tag("dt", name), tag("dd", number(figure))) for name, figure in known))
+
+
 def _single(run: RunSummary) -> Iterator[Content]:
     best, valid, test = run.best, run.valid_scores, run.test_scores
     main = run.main_score
-    figures = {
+    headline = {
         f"valid {main}": valid.get(main),
         f"test {main}": test.get(main),
         f"best epoch, of {run.epoch_count:,}": best.number if best else None,
         "parameters": run.network.assembly.parameter_count(),
         "tokens a second": run.tokens_per_second,
     }
-    yield tag(
-        "dl",
-        (
-            tag("div", tag("dt", name), tag("dd", number(figure)))
-            for name, figure in figures.items()
-            if figure is not None
-        ),
-    )
+    yield figures(headline)
     yield _curves([run])
     if splits := run.scores:
         yield tag("h2", "Scores of the best model")

@@ -18,13 +18,14 @@ USUAL = (
     "layer",
     "cells",
     "inference",
+    "serving",
     "decoder",
     "busy",
     "profile",
     "scaling",
     "ranks",
 )
-GROUPS = (*USUAL, "accuracy", "corpus", "quality")
+GROUPS = (*USUAL, "accuracy", "corpus", "quality", "sweep")
 
 
 @click.command()
@@ -39,7 +40,7 @@ GROUPS = (*USUAL, "accuracy", "corpus", "quality")
 )
 @click.option("--output", default="build/benchmarks.json", type=Path, show_default=True)
 def main(groups, output, **options):
-    """Measure the groups, by default all but the last three, and print Markdown tables of the medians."""
+    """Measure the groups, by default all but the last four, and print Markdown tables of the medians."""
     measured = []
     with Bench(**options) as bench:
         results = {"machine": describe_machine(bench), "quick": bench.quick, "groups": {}}

@@ -8,11 +8,14 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import click
 
 import lodtrain as lt
+from lodtrain.training import load_config
+
+Metrics: TypeAlias = Mapping[str, Mapping[str, float]]
 
 
 class Goal(NamedTuple):
@@ -25,7 +28,7 @@ class Goal(NamedTuple):
     is_ceiling: bool = False
     convert: Callable[[float], float] = float
 
-    def score(self, metrics: Mapping[str, Mapping[str, float]]) -> float:
+    def score(self, metrics: Metrics) -> float:
         return self.convert(metrics[self.head][self.metric])
 
     def verdict(self, score: float) -> str:
@@ -38,17 +41,35 @@ class Recipe(NamedTuple):
     goals: list[Goal]
     published: str
     seeds: int = 1
+    score: Callable[[Path, Path], Metrics] | None = None  # of the run and the data's folder, in place of test
 
 
 def accuracy(bound: float) -> Goal:
     return Goal("accuracy", "out", "accuracy", bound)
 
 
+def error(label: str, bound: float) -> Goal:
+    return Goal(label, "out", label.lower(), bound, is_ceiling=True)
+
+
+def _last_cycles(run: Path, data: Path) -> Metrics:
+    """C-MAPSS is scored at each test engine's last row."""
+    answers = [record["out"]["value"] for record in lt.load(run).predict(data / "test_FD001.txt")]
+    lives = [min(float(line), 125) for line in (data / "RUL_FD001.txt").read_text().split()]
+    return {"out": {"rmse": math.dist(answers, lives) / math.sqrt(len(lives))}}
+
+
 _WORD_ERROR = Goal("word error", "out", "sequence_error", 0.09, is_ceiling=True)
 
 RECIPES = {
     "vowels": Recipe("japanese_vowels", [accuracy(0.98)], "0.99, with convolutions", seeds=3),
-    "tecator": Recipe("tecator", [Goal("RMSE", "out", "rmse", 1.5, is_ceiling=True)], "none found", seeds=3),
+    "tecator": Recipe("tecator", [error("RMSE", 1.5)], "none found", seeds=3),
+    "bike": Recipe(
+        "bike", [error("MAE", 52), Goal("coverage", "out", "coverage", 0.75)], "none found", seeds=3
+    ),
+    "m4-hourly": Recipe("m4_hourly", [error("sMAPE", 9.5)], "9.33, the competition's winner", seeds=3),
+    "cmapss": Recipe("cmapss", [error("RMSE", 12)], "none checked", seeds=3, score=_last_cycles),
+    "helpdesk": Recipe("helpdesk", [accuracy(0.827)], "none checked", seeds=3),
     "trec": Recipe("trec", [accuracy(0.89)], "0.890, stopped on test", seeds=3),
     "sst2": Recipe("sst2", [accuracy(0.82)], "0.835, a CNN trained on phrases", seeds=3),
     "polarity": Recipe("polarity_v2", [accuracy(0.82)], "0.872, an SVM on ten folds (unverified)", seeds=3),
@@ -75,11 +96,14 @@ def run(name: str, data: Path | None, output: Path) -> str:
     started, runs = time.process_time(), []
     for seed in range(1, recipe.seeds + 1):
         result = lt.train(config, [*overrides, f"seed={seed}"], output / f"{name}-{seed}", overwrite=True)
-        runs.append(result["test"]["metrics"])
+        if recipe.score:
+            runs.append(recipe.score(Path(result["output"]), load_config(config, overrides).data.root))
+        else:
+            runs.append(result["test"]["metrics"])
     return row(name, runs, (time.process_time() - started) / recipe.seeds)
 
 
-def row(name: str, runs: list[Mapping[str, Mapping[str, float]]], seconds: float) -> str:
+def row(name: str, runs: list[Metrics], seconds: float) -> str:
     recipe, scores, verdicts = RECIPES[name], [], []
     for goal in recipe.goals:
         found = [goal.score(metrics) for metrics in runs]

@@ -8,7 +8,8 @@ TESTED = $(VENV)/.installed $(addprefix $(VENV)/.extra-,dev serve sweep tables)
 SCRATCH = build/sanitize
 SANITIZERS = -fsanitize=address,undefined -fno-sanitize-recover=all
 
-.PHONY: help demo test test-slow lint sanitize bench gpu-check recipes
+.PHONY: help demo test test-slow lint sanitize bench gpu-check gpu-test gpu-bench gpu-calls recipes
+.NOTPARALLEL:
 .PRECIOUS: $(VENV)/.extra-%
 
 help:
@@ -44,10 +45,16 @@ bench: $(VENV)/.installed $(addprefix $(VENV)/.extra-,bench serve sweep) ## Comp
 	$(BIN)/python -m benchmarks $(if $(DATA),--data "$(DATA)") $(ARGS)
 
 # No virtual environment: a GPU machine may have no network, and its own Python has the right CuPy and PyTorch.
-gpu-check: ## Test on a real GPU, then time beside cuDNN. Needs CuPy, pytest and PyTorch; DATA= is optional
-	@$(PYTHON) -c 'import sys, lodtrain; sys.tracebacklimit = 0; lodtrain.Executor("cuda")'
-	REAL_GPU=1 $(PYTHON) -m pytest -q $(addprefix tests/cuda/test_,ops.py kernels.py loops.py training.py)
+gpu-check: gpu-test gpu-bench ## Both of the next two
+
+gpu-test: ## Test on a real GPU. Needs CuPy, pytest and pytest-xdist
+	REAL_GPU=1 $(PYTHON) -m pytest -q -n 8 tests/cuda
+
+gpu-bench: ## Time a real GPU beside cuDNN. Needs CuPy and PyTorch; DATA= is optional
 	$(PYTHON) -m benchmarks.gpu $(if $(DATA),--data "$(DATA)")
+
+gpu-calls: $(VENV)/.installed $(VENV)/.extra-dev ## Count a step's calls to a GPU. Needs none
+	@$(BIN)/python -m tests.cuda.calls
 
 recipes: $(VENV)/.installed ## Train the recipes, or RECIPE= alone. DATA= is a local copy of the data sets
 	$(BIN)/python recipes/run.py $(RECIPE) $(if $(DATA),--data "$(DATA)") $(ARGS)

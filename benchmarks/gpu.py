@@ -1,10 +1,12 @@
-"""lodtrain beside PyTorch with cuDNN, on one GPU and in float32 without TF32: python -m benchmarks.gpu
+"""lodtrain beside PyTorch with cuDNN, on one GPU: python -m benchmarks.gpu
 
+lodtrain computes in float32. PyTorch runs both in that and with TF32, its default, and the faster one counts.
 Without --data, the jobs read generated files of about the real ones' lengths and vocabularies.
 """
 
 import tempfile
 import time
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -19,7 +21,7 @@ from lodtrain.errors import UserError
 
 HIDDEN_SIZES = (64, 128, 256, 512, 1024)
 JOBS = ("sst2", "chunk", "vowels", "ptb")
-BATCH = 32
+BATCHES = (32, 128, 256)
 PACKED, PADDED = "PyTorch packed", "PyTorch padded, bucketed"
 _ROUNDS = 5
 
@@ -38,13 +40,14 @@ def main(data):
         raise click.ClickException(str(error)) from None
     if not torch.cuda.is_available():
         raise click.ClickException(f"PyTorch {torch.__version__} finds no GPU. Install a build for CUDA")
-    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
-    click.echo(f"{described}; float32; torch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}.")
+    click.echo(f"{described}; torch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}.")
     click.echo(f"Medians of {_ROUNDS} rounds; ± is half the distance between the quartiles.\n\n{HEADER}")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(data=data or write_stand_ins(Path(folder)))
-        for cell, hidden in product(("lstm", "gru"), HIDDEN_SIZES):
-            click.echo("\n".join(row.markdown() for row in layer_rows(cell, hidden)))
+        for cell, hidden, batch in product(("lstm", "gru"), HIDDEN_SIZES, BATCHES):
+            click.echo("\n".join(row.markdown() for row in layer_rows(cell, hidden, batch)))
+        for batch in BATCHES:
+            click.echo(cell_row(128, batch).markdown())
         for name in JOBS:
             try:
                 rows = job_rows(name if data else f"{name}, generated data", workloads.job(bench, name))
@@ -53,11 +56,11 @@ def main(data):
                 raise click.ClickException(f"{name} {reason}") from None
 
 
-def layer_rows(cell, hidden, peer_device="cuda", seconds=0.15):
+def layer_rows(cell, hidden, batch, peer_device="cuda", seconds=0.1):
     """One bidirectional layer, forward and backward. Bucketing is taken as perfect: equal lengths."""
     from benchmarks.sides import pytorch
 
-    ragged, equal = (workloads.lengths(BATCH, is_ragged) for is_ragged in (True, False))
+    ragged, equal = (workloads.lengths(batch, is_ragged) for is_ragged in (True, False))
     shape = {"cell": cell, "bidirectional": True}
     as_cudnn = {"reset_after": True} if cell == "gru" else {}
     steps = {
@@ -65,27 +68,58 @@ def layer_rows(cell, hidden, peer_device="cuda", seconds=0.15):
         PACKED: pytorch.layer(hidden, ragged, packed=True, device=peer_device, **shape),
         PADDED: pytorch.layer(hidden, equal, device=peer_device, **shape),
     }
-    rates, name = race(steps, seconds, pytorch.synchronize), f"{cell.upper()} layer, hidden {hidden}"
+    rates = race(_with_tf32(steps), seconds, pytorch.synchronize)
+    name = f"{cell.upper()} layer, hidden {hidden}, batch {batch}"
     small = hidden <= 256
     return _beside_each(name, rates, "ms", {PACKED: 2 if small else 1, PADDED: 1 if small else None})
 
 
-def job_rows(name, job, peer_device="cuda", seconds=0.8):
+def cell_row(hidden, batch, peer_device="cuda", seconds=0.3):
+    """A cell that cuDNN lacks, beside the faster of two loops in PyTorch."""
+    from benchmarks.sides import pytorch
+
+    ragged, equal = (workloads.lengths(batch, is_ragged) for is_ragged in (True, False))
+    steps = {
+        OURS: ours.layer_norm_lstm(hidden, ragged, "cuda"),
+        PACKED: pytorch.layer_norm_lstm(hidden, ragged, True, peer_device),
+        PADDED: pytorch.layer_norm_lstm(hidden, equal, False, peer_device),
+    }
+    rates = race(steps, seconds, pytorch.synchronize)
+    return speed_row(f"layer-norm LSTM, hidden {hidden}, batch {batch}", rates, 10)
+
+
+def job_rows(name, job, peer_device="cuda", seconds=0.5):
     from benchmarks.sides import pytorch
 
     steps = {OURS: ours.job(job, "cuda"), PADDED: pytorch.job(job, device=peer_device)}
     if not name.startswith("ptb"):  # its lengths are equal
         steps[PACKED] = pytorch.job(job, packed=True, device=peer_device)
-    target = 2 if name.startswith("sst2") else None
-    rates = race(steps, seconds, pytorch.synchronize)
+    target = 1.5 if name.startswith("sst2") else None
+    rates = race(_with_tf32(steps), seconds, pytorch.synchronize)
     return _beside_each(name, rates, "tokens/s", {PACKED: target, PADDED: target})
 
 
+def _with_tf32(steps):
+    """Each of PyTorch's sides twice. cuDNN reads the setting at each call."""
+    from torch.backends import cudnn
+
+    def stepping(step, tf32):
+        cudnn.allow_tf32 = tf32
+        return step()
+
+    return {OURS: steps[OURS]} | {
+        label + ", TF32" * tf32: partial(stepping, step, tf32)
+        for label, step in steps.items()
+        if label != OURS
+        for tf32 in (False, True)
+    }
+
+
 def _beside_each(name, rates, unit, targets):
-    peers = [peer for peer in targets if peer in rates]
     return [
-        speed_row(name, {label: rates[label] for label in (OURS, peer)}, targets[peer], unit)
-        for peer in peers
+        speed_row(name, {label: rates[label] for label in (OURS, peer, f"{peer}, TF32")}, target, unit)
+        for peer, target in targets.items()
+        if peer in rates
     ]
 
 

@@ -7,7 +7,7 @@ import re
 from numbers import Integral
 
 from lodtrain.backends import driver
-from lodtrain.backends.backend import Backend, cut
+from lodtrain.backends.backend import Backend, Rehearsal, cut
 from lodtrain.backends.cores import requested_threads, usable_cores
 from lodtrain.backends.cpu import open_cpu
 from lodtrain.backends.reference.dense import Packed, Product
@@ -27,6 +27,7 @@ __all__ = [
     "Packed",
     "Pooling",
     "Product",
+    "Rehearsal",
     "Segment",
     "Update",
     "UpdateRule",
@@ -65,7 +66,9 @@ def select(
         from lodtrain.backends import cuda
 
         try:
-            return cuda.open_gpu(_gpu_index(device, local_rank), threads, tf32, on_trial=device == "auto")
+            return cuda.open_gpu(
+                _gpu_index(device, local_rank), threads, dtype, tf32, on_trial=device == "auto"
+            )
         except UserError as error:
             if device != "auto":
                 raise UserError(str(error), f"device {device!r}") from None

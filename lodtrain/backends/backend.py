@@ -17,8 +17,9 @@ from lodtrain.backends.reference.dense import Packed
 from lodtrain.errors import UserError, log
 from lodtrain.lod import Array
 
-# A first batch's results on some backend, by the words that a warning names them with.
-Trial: TypeAlias = Callable[["Backend"], Mapping[str, Array]]
+# Runs a first batch, and gives its results by the words that a warning names them with.
+Rehearsal: TypeAlias = Callable[[], Mapping[str, Array]]
+Trial: TypeAlias = Callable[["Backend"], Rehearsal]  # with weights that nothing else needs
 
 
 class Backend(Twins, ABC):
@@ -43,11 +44,15 @@ class Backend(Twins, ABC):
             elif not inspect.ismethod(kernel):
                 setattr(self, name, kernel)
 
-    def vetted(self, trial: Trial, conclusive: bool = False) -> Backend:
-        """The backend to go on with: this one, unless `device: auto` chose it and it fails the trial.
+    def vet(self, trial: Trial, conclusive: bool = False, timed: bool = True) -> None:
+        """If `device: auto` chose this backend, try it beside the CPU.
 
-        Once a conclusive trial is passed, no other is run.
+        Only a first or a conclusive trial is timed. After a failed or a conclusive one, no other is run.
         """
+
+    @property
+    def chosen(self) -> Backend:
+        """The backend to go on with: this one, unless a trial showed it to be wrong or slower."""
         return self
 
     def at_precision(self, precision: str) -> Backend:

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 
 from lodtrain.backends import native
 from lodtrain.backends.backend import Backend
-from lodtrain.backends.machine import Machine
+from lodtrain.backends.native_machine import NativeMachine
 from lodtrain.backends.reference.precision import TWINS
 from lodtrain.errors import UserError, log, suggest
 from lodtrain.lod import Array
@@ -24,7 +24,7 @@ class Cpu(Backend):
     """A kernel has finished when its call returns."""
 
     def __init__(
-        self, kernels: str, threads: int, machine: Machine | None = None, precision: str = "float32"
+        self, kernels: str, threads: int, machine: NativeMachine | None = None, precision: str = "float32"
     ) -> None:
         self.machine = machine
         self.precision = precision
@@ -45,7 +45,7 @@ class Cpu(Backend):
             return self
         if precision == "bfloat16" and not is_fast:
             log.warning("bfloat16 is slower than float32 here. It needs AMX, or AMD's AVX-512 BF16.")
-        machine = Machine(build, self.threads, native.formats(build, precision)[0]) if build else None
+        machine = NativeMachine(build, self.threads, native.formats(build, precision)[0]) if build else None
         return Cpu(self.kernels, self.threads, machine, precision)
 
     def aligned(self, size: int, dtype: DTypeLike = np.float32) -> Array:
@@ -67,7 +67,7 @@ def open_cpu(threads: int, dtype: str = "float32", tf32: bool = False) -> Cpu:
         raise UserError(f"there are no {kernels!r} kernels on this machine. {hint}", "LODTRAIN_KERNELS")
     if kernels == "numpy" or dtype != "float32":
         return _with_numpy("numpy", threads)
-    machine = Machine(builds[kernels], threads)
+    machine = NativeMachine(builds[kernels], threads)
     return Cpu(f"native {kernels}", machine.threads, machine)
 
 

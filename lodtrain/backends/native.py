@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from lodtrain.backends.backend import Backend
-from lodtrain.backends.machine import Machine
+from lodtrain.backends.native_machine import NativeMachine
 from lodtrain.lod import Array
 
 _WIDEST_PANEL, _SPARE_ROWS = 64, 18
@@ -60,7 +60,7 @@ def formats(build: ModuleType, precision: str) -> list[Format]:
     return [format for format in _FORMATS[precision] if build.has_format(format)]
 
 
-def kernels(machine: Machine) -> dict[str, Any]:
+def kernels(machine: NativeMachine) -> dict[str, Any]:
     return {name: partial(machine.call, number) for name, number in machine.numbers.items()}
 
 

@@ -43,12 +43,15 @@ class Executor:
         Without a `scope`, parameters live in the Executor. Each run with `training` draws new dropout masks.
         """
         fetches = [_resolve(program, fetch) for fetch in fetch_list]
-        runner = self._runner(program, fetches)
+        frozen = tuple(variable.stop_gradient for variable in program.variables.values())
+        key = (program, frozen, bool(program.targets), *fetches)
+        runner = self._runners.get(key) or self._new_runner(program, fetches)
         fed = {name: _checked(_variable(program, name), value) for name, value in (feed or {}).items()}
         if missing := [variable.name for variable in runner.inputs if variable.name not in fed]:
             raise ValueError(f"the feed lacks {', '.join(map(repr, missing))}")
         scope = self._scope if scope is None else scope
         with scope.lock:
+            runner = self._runners[key] = runner.vetted(fed, scope)
             for parameter in program.parameters():
                 scope.weight(parameter, runner.backend)
             scope.changed()  # the caller may have written to a parameter in place
@@ -68,18 +71,14 @@ class Executor:
             results.append(tensor(runner.backend.to_host(rows).copy(), values[variable].levels))
         return results
 
-    def _runner(self, program: Program, fetches: list[tuple[Variable, bool]]) -> Runner:
-        frozen = tuple(variable.stop_gradient for variable in program.variables.values())
-        key = (program, frozen, bool(program.targets), *fetches)
-        if key not in self._runners:
-            doubles = any(variable.dtype == "float64" for variable in program.variables.values())
-            dtype = "float64" if doubles else "float32"
-            if dtype not in self._backends:
-                self._backends[dtype] = backends.select(self._device, dtype=dtype)
-            variables = [variable for variable, _ in fetches]
-            wanted = [variable for variable, is_gradient in fetches if is_gradient]
-            self._runners[key] = Runner(program, self._backends[dtype], variables, wanted)
-        return self._runners[key]
+    def _new_runner(self, program: Program, fetches: list[tuple[Variable, bool]]) -> Runner:
+        doubles = any(variable.dtype == "float64" for variable in program.variables.values())
+        dtype = "float64" if doubles else "float32"
+        if dtype not in self._backends:
+            self._backends[dtype] = backends.select(self._device, dtype=dtype)
+        variables = [variable for variable, _ in fetches]
+        wanted = [variable for variable, is_gradient in fetches if is_gradient]
+        return Runner(program, self._backends[dtype], variables, wanted)
 
 
 def _variable(program: Program, name: str) -> Variable:

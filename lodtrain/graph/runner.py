@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TypeAlias, final
 
-from lodtrain.backends import Backend
+from lodtrain.backends import Backend, Rehearsal
 from lodtrain.graph.compile.function import Function
 from lodtrain.graph.compile.stretches import obstacle, with_stretches
-from lodtrain.graph.gradient import add
+from lodtrain.graph.gradient import add, dense
 from lodtrain.graph.op import Context, Uploaded
 from lodtrain.graph.plan import Gradients, Plan, Values
 from lodtrain.graph.program import Program, Variable
@@ -28,8 +28,8 @@ class Runner:
         self, program: Program, backend: Backend, fetches: Sequence[Variable], wanted: Sequence[Variable] = ()
     ) -> None:
         self.backend = backend
-        self._seed = program.seed
-        self._fetches = fetches
+        self._program, self._fetches, self._wanted = program, fetches, wanted
+        self._is_vetted = False
         self._targets = program.targets if wanted else []
         ends = [variable for pair in self._targets for variable in pair if variable]
         self.plan = Plan(program.nodes, [*fetches, *ends], wanted)
@@ -82,10 +82,32 @@ class Runner:
 
         return run
 
+    def vetted(self, feed: Mapping[str, LoDTensor], scope: Scope) -> Runner:
+        """The runner to go on with, once the backend has tried itself on a first feed."""
+        if not self._is_vetted:
+            with scope.lock:
+                self.backend.vet(partial(self._trial, feed, scope))
+            self._is_vetted = True
+        chosen = self.backend.chosen
+        return self if chosen is self.backend else Runner(self._program, chosen, self._fetches, self._wanted)
+
+    def _trial(self, feed: Mapping[str, LoDTensor], scope: Scope, backend: Backend) -> Rehearsal:
+        runner, spare = Runner(self._program, backend, self._fetches, self._wanted), scope.spare()
+
+        def results() -> dict[str, Array]:
+            values, gradients = runner(feed, spare)
+            outputs = [values[fetch].rows for fetch in self._fetches if fetch.dtype.startswith("float")]
+            outputs += (dense(backend, gradient) for gradient in gradients.values())
+            return {f"output {place}": backend.to_host(rows) for place, rows in enumerate(outputs, 1)}
+
+        return results
+
     def _context(self, scope: Scope, training: bool, step: int) -> Context:
         if not (self._bound and self._bound[0] is scope and self._bound[1] == scope.version):
             self._bind(scope)
-        return Context(self.backend, training, self._seed, step, False, bool(self._targets), scope.version)
+        return Context(
+            self.backend, training, self._program.seed, step, False, bool(self._targets), scope.version
+        )
 
     def _bind(self, scope: Scope) -> None:
         self._weights = {parameter: scope.weight(parameter, self.backend) for parameter in self._parameters}

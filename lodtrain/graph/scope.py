@@ -92,6 +92,15 @@ class Scope(Mapping[str, Array]):
         for weight in self._weights.values():
             weight.derived.clear()
 
+    def spare(self) -> Scope:
+        """Move the values to the host, and give another Scope of them, for a device that may fail."""
+        spare = Scope()
+        for name, weight in self._weights.items():
+            weight.rows, weight.backend = self[name], None
+            spare._weights[name] = Weight(weight.rows)
+        self.changed()
+        return spare
+
     def weight(self, parameter: Variable, backend: Backend) -> Weight:
         """A parameter's value in the backend's memory, initialised if it has none."""
         weight = self._weights.get(parameter.name)

@@ -107,7 +107,7 @@ class Predictor:
         self.inputs = Inputs(network.config.data, self._fields, keep, targets)
         self._locators = [SpanLocator(network.heads[name], self._fields) for name in in_spans]
         self._scope = scope
-        self._overlaps = backend.machine is not None and backend.threads > 1  # its kernels let go of the GIL
+        self._overlaps = bool(backend.machine and backend.machine.frees_python) and backend.threads > 1
         self._rows = batch_rows(network)
 
     def __call__(self, examples: Sequence[Example]) -> list[Record]:

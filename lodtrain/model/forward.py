@@ -11,7 +11,7 @@ from lodtrain.errors import UserError, Where
 from lodtrain.graph import Runner, Scope, Variable
 from lodtrain.graph.plan import Values
 from lodtrain.graph.program import with_inputs
-from lodtrain.lod import Array, LoDTensor, tensor
+from lodtrain.lod import LoDTensor, tensor
 from lodtrain.model.build.assembly import Assembly, Feed, State
 from lodtrain.model.memo import Memo
 
@@ -52,10 +52,8 @@ class Forward:
         self, assembly: Assembly, backend: Backend, fetches: Sequence[Variable], memo: Memo | None = None
     ) -> None:
         self._assembly, self._memo = assembly, memo
-        self._program = with_inputs(assembly.program, memo.variables) if memo else assembly.program
-        self._fetches = [*fetches, *assembly.carried.values()]
-        self._runner = Runner(self._program, backend, self._fetches)
-        self._vetted = False
+        program = with_inputs(assembly.program, memo.variables) if memo else assembly.program
+        self._runner = Runner(program, backend, [*fetches, *assembly.carried.values()])
         read = {variable.name.partition("@")[0] for variable in self._runner.inputs}
         read |= {assembly.fields[name].options.leader or "" for name in read & assembly.fields.keys()}
         self.fields = [name for name in assembly.fields if name in read]
@@ -65,23 +63,8 @@ class Forward:
         try:
             if self._memo:
                 self._memo.extend_feed(batch, feed, scope)
-            if not self._vetted:
-                self._vet(feed, scope)
+            self._runner = self._runner.vetted(feed, scope)
             values, _ = self._runner(feed, scope)
         except ValueError as error:
             raise length_error(error) from error
         return Run(batch, feed, values, carried_state(self._assembly, values), self._runner.backend, scope)
-
-    def _vet(self, feed: Feed, scope: Scope) -> None:
-        """Let the backend try itself on the first batch, and go on with the one that it gives."""
-        program = self._program
-        floats = [fetch for fetch in self._fetches if fetch.dtype == "float32"]
-
-        def outputs(backend: Backend) -> dict[str, Array]:
-            values, _ = Runner(program, backend, self._fetches)(feed, scope)
-            return {f"output {place}": values[fetch].rows for place, fetch in enumerate(floats, 1)}
-
-        backend = self._runner.backend.vetted(outputs)
-        if backend is not self._runner.backend:
-            self._runner = Runner(program, backend, self._fetches)
-        self._vetted = True

@@ -91,6 +91,10 @@ class _Batch:
     def rows(self, multiple: int = 1) -> Array:
         return self.backend.empty((self.level.total, multiple * self.op.size), self.x.rows.dtype)
 
+    def each_side(self, width: int) -> list[Array]:
+        """Rows for each direction. In one array, they can be the operands of one batched product."""
+        return list(self.backend.empty((self.op.directions, self.level.total, width), self.x.rows.dtype))
+
     def state(self, value: Array | float = 0.0) -> Array:
         """A copy for the time loop to work in."""
         state = self.backend.empty((self.op.directions, self.level.count, self.op.size), self.x.rows.dtype)
@@ -168,23 +172,24 @@ class _Batch:
         if not needed:
             self.multiply()
             return None
-        d_xs = [
-            self.backend.empty(self.x.shape, self.out.dtype) for _ in terms[: 1 if self.op.separate else 2]
-        ]
-        for side, place in enumerate(self.halves(d_xs[0]) if self.op.separate else d_xs):
+        are_added = len(terms) == 2 and not self.op.separate
+        d_x = self.backend.empty(self.x.shape, self.out.dtype)
+        places = self.each_side(self.width) if are_added else self.halves(d_x)
+        for side, place in enumerate(places):
             for index, (weight, d_gates) in enumerate(terms[side]):
                 right = operand(self.context, weight, 0, self.width, transpose=True)
                 self._lanes[side].append(Product(d_gates, right, place if index else None, place))
         self.multiply()
-        if len(d_xs) == 2:
-            d_xs[0] += d_xs[1]
-        return d_xs[0]
+        return places[0] + places[1] if are_added else d_x
 
     def multiply(self) -> None:
         """Carry out the products asked for so far, each direction's on its own cores."""
         if any(self._lanes):
-            self.backend.matmul_lanes(self._lanes)
-            self._lanes = [[] for _ in self._lanes]
+            self.backend.matmul_lanes(self.take_lanes())
+
+    def take_lanes(self) -> list[list[Product]]:
+        lanes, self._lanes = self._lanes, [[] for _ in self._lanes]
+        return lanes
 
 
 class Lstm(RnnLayer):
@@ -213,25 +218,25 @@ class Lstm(RnnLayer):
         if "lstm_predict" in backend.native and not keeps_gates:
             self._predict(batch, weights, biases, hidden, cell)
             return [tensor(batch.out, x.levels), tensor(hidden), tensor(cell)], None
-        sides = []
+        sides, gates, fed = [], batch.each_side(4 * self.size), batch.each_side(self.size)
         for side, output in enumerate(batch.halves(batch.out)):
-            gates = batch.rows(4)
-            batch.project(side, weights[side], biases[side], gates)
+            batch.project(side, weights[side], biases[side], gates[side])
             sides.append(
                 LstmDirection(
                     reverse=side == 1,
-                    gates=gates,
+                    gates=gates[side],
                     weight=batch.recurrent(weights[side]),
                     mask=batch.masks[side],
                     hidden=hidden[side],
                     cell=cell[side],
                     output=output,
-                    fed=batch.rows(),
+                    fed=fed[side],
                     cell_before=batch.rows(),
                 )
             )
-        batch.multiply()
-        backend.lstm_forward(batch.level, sides, self.gate, self.activation, self.forget_bias)
+        backend.lstm_layer(
+            batch.take_lanes(), batch.level, sides, self.gate, self.activation, self.forget_bias
+        )
         outputs = [tensor(batch.out, x.levels), tensor(hidden), tensor(cell)]
         if self.shows_inner:
             return outputs + batch.shown(list(map(self._inner, sides))), None
@@ -304,8 +309,10 @@ class Gru(RnnLayer):
         )
         hidden = batch.initial(init_hidden)
         sides = []
-        for side, output in enumerate(batch.halves(batch.out)):
-            gates, before, reset = batch.rows(3), batch.rows(), batch.rows()
+        arrays = (batch.each_side(multiple * self.size) for multiple in (3, 1, 1))
+        for side, (output, gates, fed, reset) in enumerate(
+            zip(batch.halves(batch.out), *arrays, strict=True)
+        ):
             batch.project(side, gate_weights[side], gate_biases[side], gates[:, :edge])
             batch.project(side, candidate_weights[side], candidate_biases[side], gates[:, edge:])
             if self.reset_after:
@@ -319,13 +326,14 @@ class Gru(RnnLayer):
                     mask=batch.masks[side],
                     hidden=hidden[side],
                     output=output,
-                    before=before,
-                    fed=before if batch.masks[side] is None else batch.rows(),
+                    before=fed if batch.masks[side] is None else batch.rows(),
+                    fed=fed,
                     reset=reset,
                 )
             )
-        batch.multiply()
-        backend.gru_forward(batch.level, sides, self.gate, self.activation, self.reset_after)
+        backend.gru_layer(
+            batch.take_lanes(), batch.level, sides, self.gate, self.activation, self.reset_after
+        )
         outputs = [tensor(batch.out, x.levels), tensor(hidden)]
         if self.shows_inner:
             return outputs + batch.shown([cut(side.gates, 1, [self.size] * 3) for side in sides]), None

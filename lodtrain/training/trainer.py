@@ -10,14 +10,14 @@ from typing import Any, final
 import numpy as np
 
 from lodtrain import backends
-from lodtrain.backends import Backend
+from lodtrain.backends import Backend, Rehearsal
 from lodtrain.data import Lanes, Splits, plan_batches
 from lodtrain.graph import Program, Scope, Variable, dense
 from lodtrain.lod import Array, Indices
 from lodtrain.model import Network, Objective, State
 from lodtrain.model.objective import StepResult
 from lodtrain.ops.embedding import Embedding
-from lodtrain.training.distributed.accumulate import GradientAccumulator
+from lodtrain.training.distributed.accumulate import GradientAccumulator, micro_batch
 from lodtrain.training.distributed.ranks import ALONE, Ranks
 from lodtrain.training.optim.schedules import Moment
 from lodtrain.training.optim.updater import NotFinite, Updater
@@ -26,7 +26,6 @@ from lodtrain.training.progress import Progress
 from lodtrain.training.warm_start import freeze, start_from
 
 _CARRIED = "@carried/"
-_TRIAL_EXAMPLES, _TRIAL_BPTT = 4, 8
 _STEPS_AHEAD, _BYTES_AHEAD = 16, 2**20
 
 
@@ -59,7 +58,10 @@ class Trainer:
         self.network = Network(config, splits.fields, options.initializer)
         freeze(self.network, options)
         self.dataset = self.network.prepare(splits.train, self.backend, self.scope, statistics)
-        self.backend = self.backend.vetted(self._trial_step, conclusive=True)
+        self.progress = Progress()
+        # By the clock, ranks could choose differently.
+        self.backend.vet(self._trial, conclusive=True, timed=ranks.count == 1)
+        self.backend = self.backend.chosen
         steps_on = self.step_backend = self.backend.at_precision(options.precision)
         self._objective = Objective(self.network, steps_on)
         for parameter in self.network.parameters():
@@ -81,7 +83,6 @@ class Trainer:
             self._compute = GradientAccumulator(
                 self._objective, self.updater, steps_on, ranks, options.accumulate
             )
-        self.progress = Progress()
         self.tokens = 0
         self.rate = options.optimizer.lr  # of the latest step
         self._first_field = next(iter(splits.fields))
@@ -210,16 +211,22 @@ class Trainer:
         if number == 1:
             self.progress.first_loss = self._loss
 
-    def _trial_step(self, backend: Backend) -> dict[str, Array]:
-        """The losses and gradients of a small batch."""
-        dataset, few = self.dataset, np.arange(min(len(self.dataset), _TRIAL_EXAMPLES))
-        batch = Lanes(dataset, 1, _TRIAL_BPTT)[0] if dataset.stream else dataset.take(few)
-        step = Objective(self.network, backend)(batch, self.scope, 0)
-        gradients = {
-            f"the gradient of {parameter.name!r}": dense(backend, gradient)
-            for parameter, gradient in step.gradients.items()
-        }
-        return {"the loss": step.sums, **gradients}
+    def _trial(self, backend: Backend) -> Rehearsal:
+        """The losses and gradients of as much of a batch as a step takes at a time."""
+        plan, parts = self._plan_epoch(), self.ranks.count * self.config.train.accumulate
+        batch = plan[0] if isinstance(plan, Lanes) else self.dataset.take(plan[0])
+        batch = micro_batch(batch, np.arange(len(batch.examples))[::parts])
+        objective, spare = Objective(self.network, backend), self.scope.spare()
+
+        def results() -> dict[str, Array]:
+            step = objective(batch, spare, 0)
+            gradients = {
+                f"the gradient of {parameter.name!r}": dense(backend, gradient)
+                for parameter, gradient in step.gradients.items()
+            }
+            return {"the loss": step.sums, **gradients}
+
+        return results
 
     def _begin_epoch(self, epoch: int) -> None:
         progress, heads = self.progress, len(self.network.heads)

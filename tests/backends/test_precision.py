@@ -11,7 +11,7 @@ import lodtrain as lt
 from lodtrain import backends, layers
 from lodtrain.backends import native
 from lodtrain.backends.cpu import Cpu
-from lodtrain.backends.machine import Machine
+from lodtrain.backends.native_machine import NativeMachine
 from lodtrain.backends.reference.precision import DEEPEST_QUANTIZED, to_bfloat16
 from lodtrain.graph import Runner, dense
 from tests.backends.test_matmul import LAYOUTS, SHAPES
@@ -34,7 +34,7 @@ def opened(request):
     """Makes a backend of each format that this machine runs, also of those that it would not choose."""
     name, precision, format = request.param
     build = native.builds()[name]
-    return lambda threads=2: Cpu(f"native {name}", threads, Machine(build, threads, format), precision)
+    return lambda threads=2: Cpu(f"native {name}", threads, NativeMachine(build, threads, format), precision)
 
 
 def test_bfloat16_keeps_eight_bits_and_rounds_ties_to_even():
@@ -140,4 +140,4 @@ def test_an_unknown_precision_or_format_is_refused():
     with pytest.raises(lt.UserError, match="Did you mean 'bfloat16'"):
         backends.select(precision="bfloat")
     with pytest.raises(ValueError, match="lacks the format"):
-        Machine(native.builds()["portable"], 1, native.Format.BYTE_QUADS)
+        NativeMachine(native.builds()["portable"], 1, native.Format.BYTE_QUADS)

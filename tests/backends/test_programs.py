@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from lodtrain import backends
-from lodtrain.backends.machine import Picks, given, slot, view
+from lodtrain.backends.machine import Given, Picks, Slot, View
 from lodtrain.backends.reference.rowwise import FUNCTIONS
 from lodtrain.lod import Level
 
@@ -23,7 +23,7 @@ def fixed(size):
 
 def matrix(storage, rows, picks=Picks.EVERY_ROW, offset=0, stride=4):
     rows = fixed(rows) if isinstance(rows, int) else rows
-    return view(storage, "float32", picks, fixed(offset), [rows, fixed(4)], [fixed(stride), fixed(1)])
+    return View(storage, "float32", picks, fixed(offset), (rows, fixed(4)), (fixed(stride), fixed(1)))
 
 
 def doubling(machine, source):
@@ -33,7 +33,7 @@ def doubling(machine, source):
         machine.instruction("elementwise", ADD, source, source, matrix(2, rows)),
         machine.instruction("elementwise", COPY, matrix(2, rows), None, matrix(1, rows)),
     ]
-    return machine.program([given(1), given(2), slot(0, (3, 16, 0))], instructions)
+    return machine.program([Given(1), Given(2), Slot(0, (3, 16, 0))], instructions)
 
 
 def test_one_program_takes_any_number_of_rows(backend):
@@ -91,7 +91,7 @@ def test_fused_kernels_must_share_their_rows(backend):
         for rows in (3, 2)
     ]
     with pytest.raises(ValueError, match="share their rows"):
-        backend.native["fused"](copies)
+        backend.machine.run(backend.machine.program([], [backend.machine.instruction("fused", copies)]), [])
 
 
 def test_another_thread_runs_while_a_kernel_does(backend):

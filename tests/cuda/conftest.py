@@ -1,37 +1,45 @@
 """With REAL_GPU=1, the tests that take `gpu` run on a real one. Those that need the emulator skip."""
 
-import sys
+from functools import partial
 
 import pytest
 
-from lodtrain.backends import cuda, driver
-from tests.cuda import emulator, strict
+from lodtrain import backends
+from lodtrain.backends.cuda import gpu as gpu_backend
+from lodtrain.errors import UserError
+from tests.cuda import emulator
 from tests.cuda.compare import REAL
 
 
+@pytest.fixture(scope="session", autouse=True)
+def real_gpu():
+    if REAL:
+        try:
+            backends.select("cuda")
+        except UserError as error:
+            pytest.exit(str(error), 1)
+
+
 @pytest.fixture(scope="session")
-def libraries(request, tmp_path_factory):
+def compiler(request, tmp_path_factory):
     if REAL:
         pytest.skip("needs the emulator")
     cache = getattr(request.config, "cache", None)
-    return emulator.build(cache.mkdir("cuda") if cache else tmp_path_factory.mktemp("cuda"))
+    return emulator.Compiler(cache.mkdir("cuda") if cache else tmp_path_factory.mktemp("cuda"))
+
+
+@pytest.fixture(autouse=True)
+def gpu_is_faster(monkeypatch):
+    """Neither an emulator nor these small models would make `auto` take it."""
+    monkeypatch.setattr(
+        gpu_backend, "seconds_a_run", lambda backend, rehearsal: 1 + (backend.device == "cpu")
+    )
 
 
 @pytest.fixture
-def emulate(libraries, monkeypatch):
+def emulate(compiler, monkeypatch):
     """A function that puts an emulated GPU with the given limits in CuPy's place."""
-
-    def install(**limits):
-        module = emulator.cupy(libraries, **limits)
-        monkeypatch.setitem(sys.modules, "cupy", module)
-        monkeypatch.setattr(driver, "cuda_version", lambda: 13)
-        monkeypatch.delenv("LODTRAIN_KERNELS", raising=False)
-        cuda._opened.cache_clear()
-        strict.events.clear()
-        return module
-
-    yield install
-    cuda._opened.cache_clear()
+    return partial(emulator.install, monkeypatch, compiler)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""An array that, like CuPy's, will not mix with NumPy's or become one. It counts the waits it would cause.
+"""An array that, like CuPy's, will not mix with NumPy's or become one. It counts the calls it would cause.
 
 It is stricter than CuPy: it has only the functions and methods listed here, and NumPy's functions refuse it.
 """
@@ -9,16 +9,62 @@ from types import SimpleNamespace
 
 import numpy as np
 
-FUNCTIONS = """abs add arange argmax clip concatenate empty empty_like equal exp expand_dims floor_divide full
-    greater greater_equal isfinite isnan less less_equal log log1p logaddexp maximum minimum multiply
-    not_equal ones ones_like sign sqrt square stack subtract tanh where zeros zeros_like"""
+FUNCTIONS = """abs add arange argmax ascontiguousarray clip concatenate divide einsum empty empty_like equal
+    exp expand_dims floor_divide full greater greater_equal isfinite isnan less less_equal log log1p logaddexp
+    maximum minimum multiply not_equal ones ones_like sign sqrt square stack subtract tanh where zeros
+    zeros_like"""
 METHODS = "all any argmax astype copy cumsum fill max mean min prod repeat reshape squeeze sum transpose"
 # Their results have a size or a value that the host must wait for.
 WAITING_FUNCTIONS, WAITING_METHODS = "unique flatnonzero", "item tolist"
 ATTRIBUTES = "T dtype itemsize ndim shape size strides"
+_MAY_VIEW = {"ascontiguousarray", "astype", "expand_dims", "reshape", "squeeze", "transpose"}
 _NOT_IN_CUPY = {"initial", "where", "mode"}
 
-events = Counter()  # "wait", and each kernel's launches by its name
+events = Counter()  # "wait", "gemm", "upload", and each kernel's or array operation's calls by its name
+calls = Counter()  # all that the GPU is asked to do, by kind
+_faults = []
+
+
+def reset():
+    events.clear(), calls.clear(), _faults.clear()
+
+
+def fail(message):
+    """A fault in a kernel. It spoils all later calls."""
+    _faults.append(message)
+    raise RuntimeError(message)
+
+
+def count(kind, name):
+    if _faults:
+        raise RuntimeError(_faults[0])
+    calls[kind] += 1
+    events[name] += 1
+
+
+def _is_view(result, source):
+    return (
+        isinstance(result, np.ndarray) and isinstance(source, np.ndarray) and _owner(result) is _owner(source)
+    )
+
+
+def _owner(array):
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return array
+
+
+class Pointer:
+    """As CuPy's MemoryPointer: an address within an allocation."""
+
+    def __init__(self, owner, offset):
+        self.owner, self.offset = owner, offset
+        self.mem = SimpleNamespace(ptr=owner.ctypes.data)
+        self.ptr = self.mem.ptr + offset if owner.size else 0
+
+    def __add__(self, offset):
+        assert self.ptr, "CuPy refuses to add to a null pointer"
+        return Pointer(self.owner, self.offset + offset)
 
 
 def _inside(value):
@@ -42,6 +88,8 @@ def _wrapped(function, waits=False):
         events["wait"] += waits
         with np.errstate(all="ignore"):
             result = function(*_inside(arguments), **{key: _inside(it) for key, it in options.items()})
+        if function.__name__ not in _MAY_VIEW or not _is_view(result, _inside(arguments[0])):
+            count("array operations", f"cupy.{function.__name__}")
         return options["out"] if "out" in options else _outside(result)
 
     return call
@@ -69,7 +117,8 @@ class Strict:
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self.held.ctypes.data if self.held.size else 0)
+        owner = _owner(self.held)
+        return Pointer(owner, self.held.ctypes.data - owner.ctypes.data)
 
     def __len__(self):
         return len(self.held)
@@ -80,9 +129,12 @@ class Strict:
     def __getitem__(self, key):
         key = _index(key)
         events["wait"] += any(getattr(it, "dtype", None) == np.bool_ for it in key)
+        if any(isinstance(it, np.ndarray | list) for it in key):
+            count("array operations", "cupy.take")
         return _outside(self.held[key])
 
     def __setitem__(self, key, value):
+        count("array operations", "cupy.copyto")
         self.held[_index(key)] = _inside(value)
 
 
@@ -102,21 +154,32 @@ for name in ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "o
 def _empty(shape, dtype):
     """Filled with NaN or a wild index, to show a read of what was never written."""
     dtype = np.dtype(dtype)
-    return Strict(np.full(shape, np.nan if dtype.kind == "f" else 99, dtype))
+    return Strict(np.full(shape, np.nan if dtype.kind == "f" else 255 if dtype == np.uint8 else 99, dtype))
+
+
+def _ndarray(shape, dtype, memptr, strides=None):
+    """NumPy refuses a view that leaves its allocation."""
+    if 0 in shape:
+        return Strict(np.empty(shape, dtype))
+    return Strict(np.ndarray(shape, dtype, memptr.owner, memptr.offset, strides))
 
 
 def _asarray(array, dtype=None, order=None):
     if isinstance(array, Strict):
-        return Strict(np.asarray(array.held, dtype, order))
+        result = np.asarray(array.held, dtype, order)
+        if result is not array.held:
+            count("array operations", "cupy.copy")
+        return Strict(result)
+    count("copies", "upload")
     return Strict(np.array(array, dtype, order=order))
 
 
 def _asnumpy(array):
-    events["wait"] += 1
+    count("copies", "wait")
     return array.held.copy() if isinstance(array, Strict) else np.asarray(array)
 
 
 def functions():
     names = (FUNCTIONS + " " + WAITING_FUNCTIONS).split()
     made = {name: _wrapped(getattr(np, name), name in WAITING_FUNCTIONS.split()) for name in names}
-    return made | {"empty": _empty, "asarray": _asarray, "asnumpy": _asnumpy}
+    return made | {"empty": _empty, "ndarray": _ndarray, "asarray": _asarray, "asnumpy": _asnumpy}

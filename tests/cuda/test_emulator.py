@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lodtrain.backends.cuda.device import Device, packed
+from lodtrain.backends.cuda.device import Device, Kernel, from_file
 from tests.cuda import emulator, strict
 
 MISTAKES = """
@@ -11,24 +11,25 @@ MISTAKES = """
 KERNEL(past_the_end, Matrix out) { it.out(threadIdx.x + 1) = 0; }
 KERNEL(past_shared_memory, Matrix out) { shared_memory[4 * blockDim.x] = 0; }
 KERNEL(skips_a_barrier, Matrix out) { if (threadIdx.x) __syncthreads(); }
-KERNEL(meets_alone, Matrix out) { Meeting{(unsigned *)it.out.data, gridDim.x, 0}.wait(); }
+KERNEL(skips_a_shuffle, Matrix out) { if (threadIdx.x) from_lane(1, 1); }
+KERNEL(meets_alone, Matrix out) { meet(*(unsigned *)it.out.data); }
 KERNEL(lacks_a_barrier, Matrix out) {
     real *shared = (real *)shared_memory;
-    shared[threadIdx.x] = 1;
-    it.out(threadIdx.x) = shared[(threadIdx.x + 1) % blockDim.x];
+    shared[threadIdx.x] = warp_sum(1);
+    it.out(threadIdx.x) = shared[(warp_sum(1) + threadIdx.x) % blockDim.x];
 }
 """
 
 
-@pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    library = emulator.build(tmp_path_factory.mktemp("mistakes"), MISTAKES)["float"]
-    cupy = emulator.cupy({})
+@pytest.fixture
+def run(emulate):
+    device = Device(emulate(), 0)
+    out = device.xp.zeros(64, np.float32)
 
     def run(name):
-        out = cupy.zeros(32, np.float32)
-        kernel = emulator.Kernel(library, name, cupy.cuda.Device(0).attributes)
-        kernel.kernel((2,), (32,), (np.frombuffer(packed([out]), "V40"),), 4 * 32, False)
+        device.launch(
+            Kernel(name, MISTAKES), out, (1 + (name == "meets_alone"),), 64, device.packed(out), 4 * 64
+        )
         return out.held
 
     return run
@@ -41,12 +42,15 @@ def run(tmp_path_factory):
         ("past_the_end", "out of bounds"),
         ("past_shared_memory", "past the shared memory"),
         ("skips_a_barrier", "skipped a barrier"),
+        ("skips_a_shuffle", "skipped a shuffle"),
         ("meets_alone", "never comes"),
     ],
 )
-def test_a_mistake_in_a_kernel_fails_its_launch(name, message, run):
+def test_a_mistake_in_a_kernel_fails_its_launch_and_all_later_calls(name, message, run):
     with pytest.raises(RuntimeError, match=message):
         run(name)
+    with pytest.raises(RuntimeError, match=message):
+        strict.functions()["asnumpy"](np.ones(1))
 
 
 @pytest.mark.slow
@@ -58,7 +62,7 @@ def test_a_missing_argument_fails_the_launch(emulate):
     device = Device(emulate(), 0)
     out = device.empty((2, 2), np.float32)
     with pytest.raises(AssertionError):
-        device.each_entry("rowwise.activate", out, out, out)
+        device.each_entry(from_file("rows.cu", "merge_rows"), out, out, out)
 
 
 @pytest.mark.parametrize(
@@ -87,3 +91,20 @@ def test_reading_a_value_counts_as_a_wait(read):
     x, before = emulator.cupy({}).ones(3), strict.events["wait"]
     read(x)
     assert strict.events["wait"] == before + 1
+
+
+@pytest.mark.parametrize(
+    ("work", "calls"),
+    [
+        (lambda xp, x: x[1:].reshape(1, 2).T.astype(x.dtype, copy=False), {}),
+        (lambda xp, x: (x + 1).astype("f").sum(), {"array operations": 3}),
+        (lambda xp, x: x.__setitem__(..., x[[2, 1, 0]]), {"array operations": 2}),
+        (lambda xp, x: xp.asnumpy(xp.asarray(np.ones(1))), {"copies": 2}),
+    ],
+)
+def test_work_counts_as_calls_and_views_do_not(work, calls):
+    xp = emulator.cupy({})
+    x = xp.ones(3)
+    strict.reset()
+    work(xp, x)
+    assert strict.calls == calls

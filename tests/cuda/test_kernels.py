@@ -1,5 +1,7 @@
 """Kernels beside their twins, where the op cases do not reach: wide rows, long batches, views and bad ids."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from lodtrain.backends import Activation, Pooling, Segment, Update, UpdateRule, 
 from lodtrain.backends.cpu import Cpu
 from lodtrain.backends.cuda.kernels import Kernels
 from lodtrain.backends.cuda.loops import Loops
+from lodtrain.backends.reference.rowwise import FUNCTIONS
 from lodtrain.lod import Level
 
 REFERENCE = Cpu("numpy", 1, {})
@@ -36,11 +39,16 @@ def as_view(backend, array):
     return backend.to_device(np.pad(array, ((0, 0), (3, 2)), constant_values=7))[:, 3:-2]
 
 
+def on_the_device(backend, arguments):
+    return [as_view(backend, it) if isinstance(it, np.ndarray) else it for it in arguments]
+
+
 def log_sums(logits):
     return REFERENCE.compute(REFERENCE.log_sum_exp, logits.shape[:1], logits, logits)
 
 
 X, TAGS, POOLED = floats(ROWS, WIDE), floats(ROWS, 19), floats(LEVEL.count, WIDE)
+ATTENDED = (LEVEL, X, X[::-1, :40], POOLED, floats(WIDE) / 9)
 ARGUMENTS = {
     "matmul": (X, floats(WIDE, 9), floats(9), floats(ROWS, 9)),
     "column_sums": (X, floats(WIDE)),
@@ -49,6 +57,24 @@ ARGUMENTS = {
     "activate": (Activation.sigmoid, X * 50, X),
     "activate_backward": (Activation.relu, X, X[::-1], X),
     "dropout": (X, ids(2**62, ROWS) - 2**61, 2**32 - 5, 0.3, X),
+    "drop_ids": (ids(99, ROWS, WIDE), ids(2**62, ROWS), 7, 0.3, ids(1, ROWS, WIDE)),
+    "row_keys": (ids(2**62, LEVEL.count) - 2**61, LEVEL, True, ids(1, ROWS)),
+    "elementwise": (FUNCTIONS.index(np.add), X, floats(WIDE), X),
+    "row_sums": (X, floats(ROWS, 1)),
+    "lstm_step": (X[:, :300], X[::-1, :75], 1.0, X[:, :300], X[:, :75], X[:, :75]),
+    "lstm_step_backward": (X[:, :300], X[::-1, :75], X[:, 1:76], X[:, 2:77], X[:, :300], X[:, :75]),
+    "attend": (*ATTENDED, floats(LEVEL.count), POOLED[:, :40]),
+    "attend_backward": (
+        *ATTENDED,
+        floats(LEVEL.count) + 12,
+        POOLED[:, :40],
+        POOLED[:, 40:80],
+        POOLED,
+        X,
+        X[:, :40],
+        POOLED,
+        POOLED,
+    ),
     "normalize": (X + 3, 1e-5, floats(ROWS, 1), X),
     "normalize_backward": (X, floats(ROWS, 1), X[::-1], X),
     "normal_cdf": (X * 3, floats(*X.shape)),
@@ -90,7 +116,7 @@ ARGUMENTS = {
 @pytest.mark.parametrize("name", ARGUMENTS)
 def test_equals_its_twin(name, backend):
     here = [it.copy() if isinstance(it, np.ndarray) else it for it in ARGUMENTS[name]]
-    there = [as_view(backend, it) if isinstance(it, np.ndarray) else it for it in here]
+    there = on_the_device(backend, here)
     getattr(REFERENCE, name)(*here)
     getattr(backend, name)(*there)
     for expected, actual in zip(here, there, strict=True):
@@ -98,15 +124,30 @@ def test_equals_its_twin(name, backend):
             np.testing.assert_allclose(backend.to_host(actual), expected, 1e-5, 1e-4, equal_nan=False)
 
 
+@pytest.mark.parametrize("function", range(len(FUNCTIONS)), ids=[it.__name__ for it in FUNCTIONS])
+@np.errstate(all="ignore")
+def test_each_function_equals_numpys_on_odd_numbers_too(function, backend):
+    numbers = np.float32([-np.inf, -90, -1, -0.5, 0, 0.25, 1, 90, np.inf, np.nan])
+    x, y = numbers[:, None], numbers if FUNCTIONS[function].nin == 2 else None
+    expected, out = np.empty((10, 10), np.float32), backend.empty((10, 10), np.float32)
+    REFERENCE.elementwise(function, x, y, expected)
+    backend.elementwise(function, backend.to_device(x), None if y is None else backend.to_device(y), out)
+    np.testing.assert_allclose(backend.to_host(out), expected, 1e-5, 1e-30)
+
+
+def test_a_product_on_another_thread_uses_that_threads_handle(backend):
+    x = backend.to_device(floats(3, 3))
+    with ThreadPoolExecutor(1) as pool:
+        there = pool.submit(backend.product, x, x).result()
+    for found in there, backend.product(x, x):
+        np.testing.assert_allclose(backend.to_host(found), floats(3, 3) @ floats(3, 3), 1e-5)
+
+
 def test_every_twin_is_replaced(backend):
-    twins = [
-        name for name in reference.KERNELS if getattr(backend, name).__module__.startswith(reference.__name__)
-    ]
-    # These are made of the GPU's other kernels and array operations. cuBLAS needs no packing.
-    composed = "attend attend_backward drop_ids lstm_step lstm_step_backward matmul_lanes row_keys row_sums"
-    composed += " wide_cross_entropy wide_cross_entropy_backward"
-    for_compiled_plans = "elementwise lstm_predict project_tokens"
-    assert twins == sorted([*composed.split(), *for_compiled_plans.split(), "pack"])
+    twins = [name for name in reference.KERNELS if name not in backend.native]
+    # The first are made of the GPU's other kernels. Plans on a GPU have no use for the others.
+    composed = ["wide_cross_entropy", "wide_cross_entropy_backward"]
+    assert twins == sorted([*composed, "lstm_predict", "pack", "project_tokens"])
 
 
 def test_every_launcher_has_a_twin_to_replace():
@@ -152,7 +193,7 @@ def test_an_id_outside_the_table_is_refused_at_the_next_download(wrong, backend)
 
 @pytest.mark.parametrize(("name", "place"), [("crf_loss", 3), ("ctc_loss", 3)])
 def test_a_label_that_is_no_class_is_refused(name, place, backend):
-    there = [as_view(backend, it) if isinstance(it, np.ndarray) else it for it in ARGUMENTS[name]]
+    there = on_the_device(backend, ARGUMENTS[name])
     there[place][5] = 19
     getattr(backend, name)(*there)
     with pytest.raises(ValueError, match="ids must lie between 0 and 18"):

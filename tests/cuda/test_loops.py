@@ -7,12 +7,11 @@ import pytest
 from lodtrain import layers
 from lodtrain.backends.cuda import loops
 from tests.cuda.compare import REAL, assert_equals_the_reference
+from tests.cuda.emulator import A100, H100
 from tests.cuda.strict import events
 from tests.ops.case import Case, Floats
 from tests.ops.checks import MANY, RAGGED
 
-H100 = {"processors": 132, "shared_bytes": 227 * 1024}
-A100 = {"processors": 108, "shared_bytes": 163 * 1024}
 CELLS = {
     "lstm": (layers.basic_lstm, 2),
     "gru": (layers.basic_gru, 1),
@@ -32,7 +31,7 @@ def layer(cell, size, both=True):
 
 @pytest.fixture
 def paths(monkeypatch):
-    """What the loops of a test ran as, trials apart: "general", or a persistent launch's (slices, teams)."""
+    """What the loops of a test ran as, trials apart: "stepwise", or a persistent launch's (slices, teams)."""
     taken = set()
 
     def watch(name, describe):
@@ -45,8 +44,8 @@ def paths(monkeypatch):
 
         monkeypatch.setattr(loops.Loop, name, watched)
 
-    watch("general", lambda *_: "general")
-    watch("persistent", lambda device, layout, teams: (layout.slices, teams))
+    watch("stepwise", lambda *_: "stepwise")
+    watch("persistent", lambda device, layout: (layout.slices, layout.teams))
     return taken
 
 
@@ -55,11 +54,11 @@ def paths(monkeypatch):
     ("limits", "size", "path"),
     [
         ({}, 13, (1, 3)),
-        ({"processors": 12}, 61, (6, 1)),
-        pytest.param({"processors": 32}, 61, (8, 2), marks=pytest.mark.slow),
-        ({"processors": 2}, 61, "general"),
-        pytest.param({"processors": 32, "cooperative": False}, 61, "general", marks=pytest.mark.slow),
-        ({"shared_bytes": 16 * 1024}, 13, "general"),
+        ({"processors": 12}, 61, (2, 3)),
+        ({"processors": 16, "shared_bytes": 24 * 1024}, 61, (4, 2)),
+        ({"processors": 2}, 61, "stepwise"),
+        pytest.param({"processors": 32, "cooperative": False}, 61, "stepwise", marks=pytest.mark.slow),
+        ({"shared_bytes": 2 * 1024}, 13, "stepwise"),
     ],
     ids=str,
 )
@@ -70,10 +69,10 @@ def test_the_path_follows_the_limits_and_is_right(cell, limits, size, path, emul
     assert not caplog.records
 
 
-def test_a_large_batch_takes_the_general_path(emulate, paths):
+def test_a_large_batch_takes_the_stepwise_path(emulate, paths):
     emulate(processors=2)
-    assert_equals_the_reference(layer("lstm", 5), [2, 1] * 9)
-    assert paths == {"general"}
+    assert_equals_the_reference(layer("lstm", 5), [2, 1] * 99)
+    assert paths == {"stepwise"}
 
 
 @pytest.mark.slow
@@ -82,7 +81,7 @@ def test_a_large_batch_takes_the_general_path(emulate, paths):
 def test_real_limits_keep_usual_sizes_on_the_chip(limits, size, emulate, paths, caplog):
     emulate(**limits)
     assert_equals_the_reference(layer("lstm", size), RAGGED)
-    assert paths == {(1 if size == 64 else 8, 2)}
+    assert paths == {({64: 1, 128: 16, 256: 32 if limits is H100 else 16}[size], 2)}
     assert not caplog.records
 
 
@@ -94,28 +93,40 @@ def test_a_usual_batch(cell, size, both, gpu):
     assert_equals_the_reference(layer(cell, size, both), [*MANY, 40, *MANY[:10]])
 
 
+@pytest.mark.parametrize("cell", ["lstm", "gru"])
+def test_each_pair_of_activations_has_its_own_kernel(cell, gpu):
+    function, kinds = CELLS[cell]
+    for gate, activation in ("sigmoid", "relu"), ("tanh", "identity"):
+
+        def build(x, dtype, gate=gate, activation=activation):
+            return function(x, *[None] * kinds, 6, gate_activation=gate, activation=activation, dtype=dtype)
+
+        assert_equals_the_reference(Case(cell, build, None, (Floats(5),)), RAGGED)
+
+
 def test_a_persistent_kernel_is_checked_once_for_a_shape_class(emulate):
     emulate()
     assert_equals_the_reference(layer("lstm", 6), RAGGED)
-    trial = events["lstm_forward_step"]
+    trial = events["layer_stepwise"]
     assert_equals_the_reference(layer("lstm", 6), MANY)
-    assert events["lstm_forward_step"] == trial > 0
+    assert events["layer_stepwise"] == trial > 0
     assert_equals_the_reference(layer("lstm", 7), RAGGED)
-    assert events["lstm_forward_step"] == 2 * trial
+    assert events["layer_stepwise"] == 2 * trial
 
 
 def test_a_wrong_persistent_kernel_is_reported_and_not_used(emulate, monkeypatch, caplog):
     emulate()
-    right = loops.Loop.persistent
+    right, backward = loops.Loop.persistent, []
 
     def wrong(loop, *arguments):
         right(loop, *arguments)
         if loop.backward:
+            backward.append(True)
             loop.sides[1].gates[3, 2] += 0.01
 
     monkeypatch.setattr(loops.Loop, "persistent", wrong)
     assert_equals_the_reference(layer("gru", 6), RAGGED)
     assert_equals_the_reference(layer("gru", 6), MANY)
     (warning,) = caplog.messages
-    assert "persistent gru_backward kernel disagrees" in warning and "hidden size 6" in warning
-    assert events["gru_backward_persistent"] == 1 < events["gru_forward_persistent"]
+    assert "persistent GruBackward kernel disagrees" in warning and "hidden size 6" in warning
+    assert backward == [True]  # the trial's

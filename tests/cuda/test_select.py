@@ -9,6 +9,7 @@ import pytest
 from lodtrain import backends
 from lodtrain.backends import driver
 from lodtrain.errors import UserError
+from tests.cuda import emulator
 from tests.cuda.strict import events
 
 
@@ -28,6 +29,12 @@ def with_a_cuda_12_driver(cupy, patch):
     patch.setattr(driver, "cuda_version", lambda: 12)
 
 
+def on_a_gpu_of(capability):
+    return lambda cupy, patch: patch.setattr(
+        cupy.cuda, "Device", emulator.cupy({}, capability=capability).cuda.Device
+    )
+
+
 FAULTS = [
     (without_cupy, r"CuPy is not installed. Run: pip install 'lodtrain\[cuda13\]'"),
     (with_a_cuda_12_driver, r"lodtrain\[cuda12\]"),
@@ -42,6 +49,8 @@ FAULTS = [
         lambda cupy, patch: patch.setattr(cupy, "RawModule", raising(ImportError("no libnvrtc\nand more"))),
         r"does not work \(no libnvrtc\).*pip install",
     ),
+    (on_a_gpu_of("61"), "compute capability 6.1, and the kernels need 7.0"),
+    (on_a_gpu_of("70"), r"CUDA 13 does not compile .* 7.0. .*pip install 'lodtrain\[cuda12\]'"),
     (lambda cupy, patch: patch.setattr(cupy, "empty", raising(MemoryError())), "memory is full"),
     (
         lambda cupy, patch: patch.setattr(cupy.cuda.cublas, "gemmStridedBatchedEx", lambda *_: None),
@@ -59,6 +68,11 @@ def test_cuda_says_what_is_missing_and_auto_says_why_it_uses_the_cpu(
         backends.select("cuda")
     assert backends.select("auto").device == "cpu"
     assert caplog.messages == [str(refusal.value).replace("device 'cuda': ", "Using the CPU, since ")]
+
+
+def test_cuda_12_takes_compute_capability_7_0(emulate, monkeypatch):
+    monkeypatch.setattr(emulate(capability="70").cuda.nvrtc, "getVersion", lambda: (12, 9))
+    assert backends.select("cuda").device == "cuda:0"
 
 
 def test_without_a_driver(emulate, monkeypatch, caplog):

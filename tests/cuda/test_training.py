@@ -4,6 +4,7 @@ import json
 import logging
 import subprocess
 import sys
+from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
@@ -12,10 +13,14 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import checkpoint
+from lodtrain.backends.cuda import gpu as gpu_backend
+from lodtrain.backends.cuda.gpu import seconds_a_run
 from lodtrain.backends.cuda.kernels import Kernels
 from lodtrain.data import load_splits
 from lodtrain.errors import UserError
 from lodtrain.training import Trainer, load_config
+from tests.cuda import emulator, strict
+from tests.cuda.compare import no_waiting
 from tests.cuda.strict import events
 
 CONFIGS = Path(__file__).parents[2] / "configs"
@@ -92,9 +97,9 @@ def test_a_starter_steps_as_on_the_cpu_and_without_waiting(starter, data, gpu, c
     here, there = trainers(starter, ["cpu", "auto"], *overrides)
     assert there.backend.device == "cuda:0"
     for _ in range(3):
-        waits = events["wait"]
-        here.step(), there.step()
-    assert events["wait"] == waits
+        here.step()
+        with no_waiting() if there.progress.step else nullcontext():  # the first step's loss is read at once
+            there.step()
     there.settle()
     assert_close(there.epoch_loss, here.epoch_loss)
     assert_close(there.parameters() | there.resume_tensors(), here.parameters() | here.resume_tensors())
@@ -147,16 +152,15 @@ def test_a_step_is_few_launches_and_no_wait(small, emulate):
     emulate()
     (trainer,) = trainers(small, ["cuda"])
     trainer.step()
-    events.clear()
+    strict.reset()
     trainer.step()
-    once = "take_rows add_rows pool pool_backward cross_entropy cross_entropy_backward clip_and_update"
-    once += " lstm_forward_persistent lstm_backward_persistent"
-    assert +events == dict.fromkeys(once.split(), 1) | {"dropout": 3, "gemm": events["gemm"]}
+    assert events["upload"] == 1 and not events["wait"]
+    assert events["layer_persistent"] == 2 and sum(strict.calls.values()) <= 30
 
 
 @pytest.mark.parametrize(
     ("kernel", "message"),
-    [("dropout", "the loss of 'out' is nan"), ("add_rows", "the gradient of 'embed_w'")],
+    [("pool", "the loss of 'out' is nan"), ("add_rows", "the gradient of 'embed_w'")],
 )
 def test_a_step_that_is_not_finite_is_named_and_never_saved(kernel, message, small, gpu, monkeypatch):
     right, begun = getattr(Kernels, kernel), []
@@ -179,12 +183,12 @@ def test_a_step_that_is_not_finite_is_named_and_never_saved(kernel, message, sma
     assert all(np.array_equal(five_steps[name], it) for name, it in held.items())
 
 
-def does_nothing(kernels, rows, ids, out):
-    out.fill(0)
+def does_nothing(kernels, *arguments):
+    arguments[-1].fill(0)
 
 
 def crashes(kernels, *arguments):
-    raise RuntimeError("illegal address")
+    strict.fail("illegal address")
 
 
 @pytest.mark.parametrize(
@@ -197,11 +201,38 @@ def test_auto_leaves_a_gpu_that_gets_a_first_batch_wrong(broken, reason, small, 
     found, _ = train(small, "auto")
     assert all(np.array_equal(found[name], it) for name, it in expected.items())
 
-    monkeypatch.setattr(Kernels, "take_rows", broken)
+    emulate()  # the first may be spoiled
+    monkeypatch.setattr(Kernels, "pool", broken)
     here, there = (lt.load(small.parent / "cpu", device) for device in ("cpu", "auto"))
     for texts in (["a b c", "d"], ["e"]):
         assert there.predict(texts) == here.predict(texts)
     assert [it.startswith("Using the CPU, since") and reason in it for it in warnings(caplog)] == [True] * 2
+
+
+def test_a_fault_in_a_later_trial_loses_no_weight(small, emulate, monkeypatch, caplog):
+    emulate()
+    train(small, "run", "device=cpu")
+    here, there = (lt.load(small.parent / "run", device) for device in ("cpu", "auto"))
+    there.predict(["a b"])
+    assert events["pool"] and not warnings(caplog)
+    monkeypatch.setattr(emulator.Kernel, "kernel", lambda *_, **__: crashes(None))  # those not yet loaded
+    assert there.evaluate(small.with_suffix(".csv")) == here.evaluate(small.with_suffix(".csv"))
+    assert there.predict(["a b"]) == here.predict(["a b"])
+
+
+def test_auto_keeps_the_cpu_where_the_gpu_is_slower_and_says_so(small, emulate, monkeypatch, caplog):
+    """By the real clock: an emulator is some hundred times slower."""
+    emulate()
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(gpu_backend, "seconds_a_run", seconds_a_run)
+    expected, found = (train(small, device, f"device={device}")[0] for device in ("cpu", "auto"))
+    assert all(np.array_equal(found[name], it) for name, it in expected.items())
+    model = lt.load(small.parent / "cpu")
+    model.predict(["a b"])
+    strict.reset()
+    model.predict(["a b"]), model.evaluate(small.with_suffix(".csv"))
+    assert not strict.calls
+    assert len([it for it in caplog.messages if it.startswith("Using the CPU, since a batch takes")]) == 2
 
 
 def test_running_out_of_memory_names_what_to_lower(small, emulate, monkeypatch):
@@ -210,7 +241,7 @@ def test_running_out_of_memory_names_what_to_lower(small, emulate, monkeypatch):
 
     emulate()
     train(small, "run", "device=cuda")
-    monkeypatch.setattr(Kernels, "take_rows", exhausted)
+    monkeypatch.setattr(Kernels, "pool", exhausted)
     with pytest.raises(UserError, match=r"out of memory .*512 bytes.* Lower train\.batch_size"):
         train(small, "again", "device=cuda")
     (record,) = lt.load(small.parent / "run", "cuda").predict(["a"])

@@ -18,6 +18,10 @@ RECORDED = json.loads(gzip.decompress(RECORD.read_bytes()))
 def test_program(name, kernels, monkeypatch):
     if kernels:
         monkeypatch.setenv("LODTRAIN_KERNELS", kernels)
+    assert_as_recorded(name)
+
+
+def assert_as_recorded(name):
     found = PROGRAMS[name](fluid)
     assert sorted(found) == sorted(RECORDED[name])
     for key, (dtype, shape, values) in RECORDED[name].items():

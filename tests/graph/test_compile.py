@@ -5,7 +5,7 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import backends, layers
-from lodtrain.backends.machine import Machine
+from lodtrain.backends.native_machine import NativeMachine
 from lodtrain.data import load_splits
 from lodtrain.graph import Op, Runner, dense
 from lodtrain.graph.compile import code, function
@@ -21,9 +21,11 @@ def calls(monkeypatch):
     """Each call into C: `run` for a program, and `call` for one kernel."""
     made = []
     for name in ("call", "_run"):
-        own = getattr(Machine, name)
+        own = getattr(NativeMachine, name)
         monkeypatch.setattr(
-            Machine, name, lambda *given, own=own, name=name: made.append(name.strip("_")) or own(*given)
+            NativeMachine,
+            name,
+            lambda *given, own=own, name=name: made.append(name.strip("_")) or own(*given),
         )
     return made
 

@@ -162,7 +162,8 @@ def random_feed(generator, width):
 def results(runner, outputs, wanted, *arguments):
     values, gradients = runner(*arguments)
     found = {f"output {place}": values[own].rows for place, own in enumerate(outputs)}
-    return found | {own.name: dense(runner.backend, gradients[own]) for own in wanted if own in gradients}
+    found |= {own.name: dense(runner.backend, gradients[own]) for own in wanted if own in gradients}
+    return {name: runner.backend.to_host(rows) for name, rows in found.items()}
 
 
 def runs(seed, backend, keeps_forms):
@@ -185,9 +186,13 @@ def runs(seed, backend, keeps_forms):
 @pytest.mark.parametrize("seed", range(8))
 def test_a_compiled_program_equals_numpy(seed, monkeypatch):
     monkeypatch.delenv("LODTRAIN_KERNELS", raising=False)
+    assert_equals_numpy(seed, backends.select("cpu", 1 + seed % 3))
+
+
+def assert_equals_numpy(seed, backend):
     with mock.patch.multiple(plan, PASSES=[], RUN_PASSES=[]):
         expected = list(runs(seed, Cpu("numpy", 1), keeps_forms=False))
-    found = list(runs(seed, backends.select("cpu", 1 + seed % 3), keeps_forms=True))
+    found = list(runs(seed, backend, keeps_forms=True))
     for step, (own, wanted) in enumerate(zip(found, expected, strict=True)):
         for name in own.keys() | wanted.keys():
             scale = np.abs(wanted.get(name, 0)).max(initial=1)

@@ -11,14 +11,16 @@ from lodtrain.backends import driver
 from lodtrain.backends.cuda.blas import Blas
 from lodtrain.backends.cuda.device import Device
 from lodtrain.backends.cuda.gpu import Gpu
-from lodtrain.backends.cuda.kernels import Kernels
+from lodtrain.backends.cuda.rowwise import run_rows
 from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.errors import UserError
 
+_OLDEST, _OLDEST_FOR_13 = 70, 75  # compute capabilities
 
-def open_gpu(index: int, threads: int, tf32: bool, on_trial: bool) -> Gpu:
+
+def open_gpu(index: int, threads: int, dtype: str, tf32: bool, on_trial: bool) -> Gpu:
     """Raises a UserError that says what to install, if GPU `index` cannot be used."""
-    return Gpu(_opened(index), threads, tf32, on_trial)
+    return Gpu(_opened(index), threads, dtype, tf32, on_trial)
 
 
 @cache
@@ -44,8 +46,20 @@ def _opened(index: int) -> Device:
     if index >= count:
         raise UserError(f"there {'is 1 GPU' if count == 1 else f'are {count} GPUs'}, counted from cuda:0")
     try:
+        capability = int(cupy.cuda.Device(index).compute_capability)
+        if capability < _OLDEST:
+            raise UserError(f"the GPU has compute capability {capability / 10}, and the kernels need 7.0")
+        if capability < _OLDEST_FOR_13:
+            install = "pip install 'lodtrain[cuda12]'"
+            if cupy.cuda.nvrtc.getVersion()[0] >= 13:
+                raise UserError(
+                    f"CUDA 13 does not compile for this GPU's compute capability, {capability / 10}. "
+                    f"Run: pip uninstall cupy-cuda13x && {install}"
+                )
         device = Device(cupy, index)
         _try_out(device)
+    except UserError:
+        raise
     except Exception as error:  # CuPy's errors for a missing library or a failed compilation share no base
         if isinstance(error, MemoryError) or "MemoryAllocation" in str(error) or "ALLOC_FAILED" in str(error):
             raise UserError("the GPU's memory is full. See what holds it with nvidia-smi") from None
@@ -60,7 +74,7 @@ def _try_out(device: Device) -> None:
     x = np.arange(6, dtype=np.float32).reshape(2, 3) / 8
     there, out = device.to_device(x), device.empty((2, 2), np.float32)
     Blas(device, tf32=False).matmul(there, there.T, None, out)
-    Kernels(device).activate(Activation.tanh, out, out)
+    run_rows(device, [("activate", Activation.tanh, out, out)])
     if not np.allclose(device.to_host(out), np.tanh(x @ x.T)):
         raise ArithmeticError("a small product came out wrong")
 

@@ -3,7 +3,7 @@
 
 enum { TAPS = 9, POOLINGS = 4, MIX = 3 };
 
-KERNEL(dilated_features, Matrix x; Indices offsets; Matrix groups; Matrix kernels; Matrix out) {
+KERNEL(dilated_features, Matrix x; Level offsets; Matrix groups; Matrix kernels; Matrix out) {
     const Index width = it.kernels.columns / (TAPS + 1);
     EACH_IN_GRID(entry, it.out.rows * it.groups.rows * width) {
         const Index kernel = entry % width, group = entry / width % it.groups.rows;

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from typing import final
+import time
+from collections.abc import Mapping
+from functools import partial
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lodtrain.backends.backend import Backend, Trial
+from lodtrain.backends.backend import Backend, Rehearsal, Trial
 from lodtrain.backends.cpu import open_cpu
 from lodtrain.backends.cuda.blas import Blas
 from lodtrain.backends.cuda.device import Device
 from lodtrain.backends.cuda.kernels import Kernels
 from lodtrain.backends.cuda.loops import Loops
+from lodtrain.backends.cuda.machine import GpuMachine
+from lodtrain.backends.cuda.rowwise import ROWWISE, run_rows
 from lodtrain.backends.reference import KERNELS
 from lodtrain.errors import UserError, log
 from lodtrain.lod import Array
@@ -21,6 +26,7 @@ from lodtrain.lod import Array
 # which row wins a maximum, and so a good part of a gradient.
 _TOLERANCE, _TF32_TOLERANCE = 0.01, 0.3
 _NEGLIGIBLE = 1e-4  # a gradient that should be zero is all rounding
+_TIMED_SECONDS, _MOST_RUNS = 0.1, 16
 
 
 @final
@@ -30,7 +36,7 @@ class Gpu(Backend):
     queue_depth = 64
     takes_sparse_rows = False  # a GPU fills a whole gradient sooner than it finds the distinct ids
 
-    def __init__(self, device: Device, threads: int, tf32: bool, on_trial: bool) -> None:
+    def __init__(self, device: Device, threads: int, dtype: str, tf32: bool, on_trial: bool) -> None:
         blas = Blas(device, tf32)
         launchers = {
             name: getattr(family, name)
@@ -38,22 +44,25 @@ class Gpu(Backend):
             for name in KERNELS
             if hasattr(family, name)
         }
+        launchers |= {name: partial(_alone, device, name) for name in ROWWISE}
         model = f"{device.name} TF32" if tf32 else device.name
         super().__init__(f"cuda:{device.index}", model, threads, device.xp, launchers)
-        self._tf32 = tf32
+        self._dtype, self._tf32 = dtype, tf32
+        self.machine = GpuMachine(self, device, blas)
         self._on_trial = on_trial
+        self._chosen: Backend | None = None  # by the latest trial
 
     def __str__(self) -> str:
         return f"device {self.device}, {self.kernels}"
 
-    def vetted(self, trial: Trial, conclusive: bool = False) -> Backend:
-        if not self._on_trial:
-            return self
-        if reason := self._failure(trial):
-            log.warning(f"Using the CPU, since {reason}")
-            return open_cpu(self.threads, tf32=self._tf32)
-        self._on_trial = not conclusive
-        return self
+    def vet(self, trial: Trial, conclusive: bool = False, timed: bool = True) -> None:
+        if self._on_trial and (conclusive or self.chosen is self):
+            self._chosen = self._choose(trial, timed and (conclusive or not self._chosen))
+            self._on_trial &= not conclusive
+
+    @property
+    def chosen(self) -> Backend:
+        return self._chosen or self
 
     def memory_error(self, error: MemoryError, advice: str) -> Exception:
         message = f"the GPU is out of memory ({error}). {advice}, or use the device cpu."
@@ -63,17 +72,47 @@ class Gpu(Backend):
         return self.empty((size,), dtype)  # CuPy aligns all that it allocates
 
     @np.errstate(all="ignore")
-    def _failure(self, trial: Trial) -> str | None:
-        """How the trial comes out differently here than on the CPU, if it does."""
-        expected = trial(open_cpu(self.threads))
+    def _choose(self, trial: Trial, timed: bool) -> Backend:
+        cpu = open_cpu(self.threads, self._dtype)
+        on_cpu = trial(cpu)
+        expected = on_cpu()
         try:
-            found = {name: self.to_host(result) for name, result in trial(self).items()}
+            on_gpu = trial(self)
+            failure = self._disagreement(on_gpu(), expected)
+            seconds = seconds_a_run(self, on_gpu) if timed and not failure else 0
         except Exception as error:  # the CPU has just shown that the input is not to blame
-            return f"a first batch failed on the GPU ({type(error).__name__}: {error})"
+            failure = f"a first batch failed on the GPU ({type(error).__name__}: {error})"
+        if failure:
+            self._on_trial = False
+            log.warning(f"Using the CPU, since {failure}")
+        elif timed and (cpu_seconds := seconds_a_run(cpu, on_cpu)) < seconds:
+            log.info(
+                f"Using the CPU, since a batch takes {1000 * cpu_seconds:.3g} ms on it and "
+                f"{1000 * seconds:.3g} ms on the GPU. The device cuda uses the GPU regardless"
+            )
+        else:
+            return self
+        return open_cpu(self.threads, self._dtype, tf32=True) if self._tf32 else cpu
+
+    def _disagreement(self, found: Mapping[str, Array], expected: Mapping[str, Array]) -> str:
         for name, result in expected.items():
-            if not _agree(found[name], result, _TF32_TOLERANCE if self._tf32 else _TOLERANCE):
+            if not _agree(self.to_host(found[name]), result, _TF32_TOLERANCE if self._tf32 else _TOLERANCE):
                 return f"on a first batch the GPU disagrees with it on {name}"
-        return None
+        return ""
+
+
+def seconds_a_run(backend: Backend, rehearsal: Rehearsal) -> float:
+    """Runs are queued, as in training, and the last is waited for."""
+    runs, started = 0, time.perf_counter()
+    while runs < _MOST_RUNS and time.perf_counter() - started < _TIMED_SECONDS:
+        rehearsal()
+        runs += 1
+    backend.to_host(backend.empty((1,), np.float32))
+    return (time.perf_counter() - started) / runs
+
+
+def _alone(device: Device, *call: Any) -> None:
+    run_rows(device, [call])
 
 
 def _agree(found: Array, expected: Array, tolerance: float) -> bool:

@@ -24,7 +24,7 @@ INLINE bool accepted(const Indices &ids, Index begin, Index end, Index count, co
 
 // Rows 0 and 1 of `transition` start and end a path. `alpha` sums the paths up to and with a row's tag, and
 // `beta` those after it. Without `d_scores` there are no gradients, and no `beta`.
-KERNEL(crf_loss, Matrix scores; Indices offsets; Matrix transition; Indices tags; Logs alpha, beta;
+KERNEL(crf_loss, Matrix scores; Level offsets; Matrix transition; Indices tags; Logs alpha, beta;
        Matrix d_scores, d_transitions, out; Indices refused) {
     const int count = it.scores.columns;
     EACH_BLOCK(sequence, it.out.rows) {
@@ -81,9 +81,9 @@ template <class Term> INLINE int first_best(int count, Term term) {
 }
 
 // Rounds as its twin does, so that near ties fall the same way.
-KERNEL(crf_decode, Matrix scores; Indices offsets; Matrix transition, best; View<int> sources; Indices out) {
+KERNEL(crf_decode, Matrix scores; Level offsets; Matrix transition, best; View<int> sources; Indices out) {
     const int count = it.scores.columns;
-    EACH_BLOCK(sequence, it.offsets.rows - 1) {
+    EACH_BLOCK(sequence, it.offsets.count()) {
         const Index begin = it.offsets(sequence), last = it.offsets(sequence + 1) - 1;
         if (last < begin) continue;
         EACH_IN_BLOCK(to, count) it.best(begin, to) = it.transition(0, to) + it.scores(begin, to);
@@ -106,7 +106,7 @@ KERNEL(crf_decode, Matrix scores; Indices offsets; Matrix transition, best; View
 // The states are the labels with a blank before, between and after them. `alpha` sums the paths up to and with a
 // frame's state, and then becomes that state's probability. `beta` has two rows a sequence, used in turn, for
 // the paths from a frame's state on.
-KERNEL(ctc_loss, Matrix logits, log_sums; Indices frames, labels, offsets; Index blank; Logs alpha, beta;
+KERNEL(ctc_loss, Matrix logits, log_sums; Level frames; Indices labels; Level offsets; Index blank; Logs alpha, beta;
        Matrix d_logits, out; Indices refused) {
     const int classes = it.logits.columns;
     const double never = -infinity();

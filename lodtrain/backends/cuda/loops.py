@@ -1,14 +1,16 @@
-"""Launching the time loops of loops.cu, and choosing between its two paths."""
+"""Launching the LSTM and GRU loops of loops.cuh, and choosing between its two paths."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, TypeAlias, final
 
 import numpy as np
 
+from lodtrain.backends.cuda import estimates
 from lodtrain.backends.cuda.blas import Blas
-from lodtrain.backends.cuda.device import THREADS, Device, packed
+from lodtrain.backends.cuda.device import THREADS, Device, Kernel, from_file
+from lodtrain.backends.reference.dense import Product
 from lodtrain.backends.reference.gru import GruDirection
 from lodtrain.backends.reference.lstm import LstmDirection
 from lodtrain.backends.reference.rowwise import Activation
@@ -16,12 +18,11 @@ from lodtrain.errors import log
 from lodtrain.lod import Array, Level
 
 Direction: TypeAlias = LstmDirection | GruDirection
+Lanes: TypeAlias = Sequence[Sequence[Product]]
 
-_TILE = 4  # sequences that a block multiplies at a time
-_MOST_TILES = 4  # a step for one team; a larger batch is enough work to keep cuBLAS busy
-_SLICES = 8  # blocks that must meet anyway may as well share the work this many ways
-_LINE = 32  # counters in a cache line: each team's has its own
-_TRIAL_LENGTHS = [3, 0, 5, 1, 2, 5, 1, 4, 2, 3, 1]  # for two teams, of two tiles each
+_TILE = 4  # sequences that a team takes at a time
+_PARTS = (4, 8, 16, 32)  # threads for a hidden unit: at least one a sequence, and at most a warp
+_TRIAL_LENGTHS = [3, 0, 5, 1, 2, 5, 1, 4, 2, 3, 1]  # for two teams, of which one takes two tiles
 
 
 class Rule(NamedTuple):
@@ -32,21 +33,30 @@ class Rule(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """How a team of blocks holds one direction's weights."""
+    """How teams of blocks hold one direction's weights."""
 
-    units: int  # hidden units a block
+    parts: int  # threads a hidden unit
     slices: int  # blocks a team
+    teams: int
     shared: int  # bytes a block
 
 
 @final
 class Loop:
-    """One run of a time loop, which either path can do."""
+    """One run of a time loop, which either path can do. The cell adds its direction's `biases`."""
 
-    def __init__(self, kernel: str, level: Level, sides: Sequence[Direction], rule: Rule, xp: Any) -> None:
-        self.kernel, self.level, self.sides, self.rule = kernel, level, sides, rule
+    def __init__(
+        self,
+        cell: str,
+        level: Level,
+        sides: Sequence[Direction],
+        rule: Rule,
+        biases: Sequence[Sequence[Array | None]],
+        xp: Any,
+    ) -> None:
+        self.cell, self.level, self.sides, self.rule, self.biases = cell, level, sides, rule, biases
         self.size, self.like = sides[0].hidden.shape[1], sides[0].gates
-        self.backward = kernel.endswith("backward")
+        self.backward = cell.endswith("Backward")
         # For each product of a step, each direction's weight.
         self.weights = list(zip(*(self._weights(side, xp) for side in sides), strict=True))
         self.depth = max(len(both[0]) for both in self.weights)
@@ -59,40 +69,43 @@ class Loop:
             return [xp.concatenate(both, 0 if self.backward else 1)]
         return both[::-1] if self.backward else both
 
-    def layout(self, device: Device) -> Layout | None:
-        """None if the weights do not fit on the chip."""
-        itemsize = self.like.itemsize
-        fixed = (4 * THREADS + self.depth) * _TILE * itemsize
-        each = sum(both[0].size for both in self.weights) // self.size * itemsize
-        most = min((device.shared_bytes - fixed) // each // 4 * 4, THREADS)
-        if most <= 0:
-            return None
-        units = _rounded_up(self.size)
-        if units > most:
-            slices = max(-(-self.size // most), min(_SLICES, device.processors // len(self.sides)))
-            units = _rounded_up(-(-self.size // slices))
-        slices = -(-self.size // units)
-        fits = slices == 1 or (device.cooperative and slices * len(self.sides) <= device.processors)
-        return Layout(units, slices, fixed + each * units) if fits else None
-
-    def teams(self, device: Device, layout: Layout, wanted: int) -> int:
-        """For one direction. With a processor for every block, they are sure to run at the same time."""
-        return max(1, min(wanted, device.processors // (layout.slices * len(self.sides))))
-
-    def persistent(self, device: Device, layout: Layout, teams: int) -> None:
-        count, meet = len(self.sides), layout.slices > 1
-        left = device.empty((2 * count * self.level.count, self.depth), self.like.dtype)
-        arrivals = device.xp.zeros((count * teams, _LINE), np.uint32) if meet else None
-        weights = [both[side] for both in self.weights for side in (0, -1)]
-        arguments = self._arguments(device, left) + packed(
-            [*[*weights, None, None][:4], layout.units, arrivals]
-        )
-        grid = (layout.slices, count, teams)
-        device.launch(
-            f"loops.{self.kernel}_persistent", self.like, grid, THREADS, arguments, layout.shared, meet
+    def kernel(self, name: str) -> Kernel:
+        gate, activation, _, reset_after = map(int, self.rule._replace(forget_bias=0))
+        return from_file(
+            "loops.cuh", name, CELL=self.cell, GATE=gate, ACTIVATION=activation, RESET_AFTER=reset_after
         )
 
-    def general(self, device: Device, blas: Blas) -> None:
+    def fastest(self, device: Device) -> Layout | None:
+        """By their estimated times. None is the stepwise path."""
+        weights = sum(weight.size for both in self.weights for weight in both)
+        times: dict[Layout | None, float] = {
+            None: estimates.stepwise(device, self.level, len(self.weights), weights)
+        }
+        for layout in self._layouts(device):
+            waiting = len(self.weights) * (5 * estimates.STAGE + estimates.MEETING * (layout.slices > 1))
+            step = waiting + layout.shared / estimates.SHARED_BYTES
+            times[layout] = step * estimates.busiest(self.level, _TILE * layout.teams)
+        return min(times, key=times.__getitem__)
+
+    def _layouts(self, device: Device) -> Iterator[Layout]:
+        """Those that fit. With a processor for every block, a team is sure to run at the same time."""
+        for parts in _PARTS:
+            slices = -(-self.size * parts // THREADS)
+            own = sum(-(-len(weight) // parts) * weight.shape[1] // self.size for weight, *_ in self.weights)
+            shared = (own * THREADS + 2 * _TILE * self.depth) * self.like.itemsize
+            teams = device.processors // (slices * len(self.sides))
+            if shared <= device.shared_bytes and (slices == 1 or (teams and device.cooperative)):
+                yield Layout(parts, slices, min(max(teams, 1), -(-self.level.count // _TILE)), shared)
+
+    def persistent(self, device: Device, layout: Layout) -> None:
+        count = len(self.sides)
+        lefts = device.empty((count * layout.teams, 2 * _TILE * self.depth), self.like.dtype)
+        weights = [None, None, *(both[side] for both in self.weights for side in (0, -1))][-4:]
+        arguments = self._arguments(device) + device.packed(*weights, lefts, layout.parts, device.counters)
+        kernel, grid = self.kernel("layer_persistent"), (layout.slices, count, layout.teams)
+        device.launch(kernel, self.like, grid, THREADS, arguments, layout.shared, layout.slices > 1)
+
+    def stepwise(self, device: Device, blas: Blas) -> None:
         count, dtype = len(self.sides), self.like.dtype
         width = max(both[0].shape[1] for both in self.weights)
         left, results = (
@@ -103,26 +116,26 @@ class Loop:
             blas.prepare(left[..., : stack.shape[1]], stack, results[..., : stack.shape[2]])
             for stack in stacks
         ]
-        arguments = self._arguments(device, left.reshape(-1, self.depth)) + packed(
-            [results.reshape(-1, width)]
-        )
-        kernel, sizes = f"loops.{self.kernel}_step", self.level.schedule.sizes
+        rest = device.packed(left.reshape(-1, self.depth), results.reshape(-1, width))
+        kernel, arguments = self.kernel("layer_stepwise"), self._arguments(device) + rest
+        sizes = self.level.schedule.sizes
 
-        def advance(step: int, product: int, blocks: int, running: int) -> None:
+        def advance(step: int, product: int, running: int) -> None:
             grid = (device.blocks(-(-running * self.size // THREADS)), count)
-            device.launch(
-                kernel, self.like, grid, THREADS, arguments + packed((step, product, blocks, running))
-            )
+            device.launch(kernel, self.like, grid, THREADS, arguments + device.packed(step, product, running))
 
-        advance(-1, 0, 0, sizes[0])
+        advance(-1, len(products) - 1, sizes[0])
         for step, running in enumerate(sizes):
             for product, multiply in enumerate(products):
                 multiply(running)
-                advance(step, product, stacks[product].shape[2] // self.size, running)
+                advance(step, product, running)
 
-    def _arguments(self, device: Device, left: Array) -> bytes:
-        first, last = ((side.reverse != self.backward, *side[1:]) for side in (self.sides[0], self.sides[-1]))
-        return packed((*first, *last, *self.rule, device.table(self.level, _ranks), len(self.weights), left))
+    def _arguments(self, device: Device) -> bytes:
+        words: list[Any] = []
+        for place in 0, -1:
+            side, biases = self.sides[place], self.biases[place] if self.biases else ()
+            words += side.reverse != self.backward, *side[1:], *(*biases, None, None)[:2]
+        return device.packed(*words, float(self.rule.forget_bias), self.level)
 
 
 @final
@@ -132,79 +145,73 @@ class Loops:
     def __init__(self, device: Device, blas: Blas) -> None:
         self._device, self._blas = device, blas
 
-    def lstm_forward(
+    def lstm_layer(self, lanes: Lanes, level: Level, directions: Sequence[LstmDirection], *rule: Any) -> None:
+        self._run("LstmForward", level, directions, Rule(*rule), self._project(lanes))
+
+    def lstm_forward(self, level: Level, directions: Sequence[LstmDirection], *rule: Any) -> None:
+        self._run("LstmForward", level, directions, Rule(*rule))
+
+    def lstm_backward(self, level: Level, directions: Sequence[LstmDirection], *rule: Any) -> None:
+        self._run("LstmBackward", level, directions, Rule(*rule))
+
+    def gru_layer(self, lanes: Lanes, level: Level, directions: Sequence[GruDirection], *rule: Any) -> None:
+        self._run("GruForward", level, directions, _gru_rule(*rule), self._project(lanes))
+
+    def gru_forward(self, level: Level, directions: Sequence[GruDirection], *rule: Any) -> None:
+        self._run("GruForward", level, directions, _gru_rule(*rule))
+
+    def gru_backward(self, level: Level, directions: Sequence[GruDirection], *rule: Any) -> None:
+        self._run("GruBackward", level, directions, _gru_rule(*rule))
+
+    def _project(self, lanes: Lanes) -> list[list[Array | None]]:
+        """Returns the biases. cuBLAS could add one only after a copy of it to every row."""
+        self._blas.matmul_lanes([[product._replace(addend=None) for product in lane] for lane in lanes])
+        return [[product.addend for product in lane] for lane in lanes]
+
+    def _run(
         self,
+        cell: str,
         level: Level,
-        directions: Sequence[LstmDirection],
-        gate: Activation,
-        activation: Activation,
-        forget_bias: float,
+        sides: Sequence[Direction],
+        rule: Rule,
+        biases: Sequence[Sequence[Array | None]] = (),
     ) -> None:
-        self._run("lstm_forward", level, directions, Rule(gate, activation, float(forget_bias)))
-
-    def lstm_backward(
-        self, level: Level, directions: Sequence[LstmDirection], gate: Activation, activation: Activation
-    ) -> None:
-        self._run("lstm_backward", level, directions, Rule(gate, activation))
-
-    def gru_forward(
-        self,
-        level: Level,
-        directions: Sequence[GruDirection],
-        gate: Activation,
-        activation: Activation,
-        reset_after: bool,
-    ) -> None:
-        self._run("gru_forward", level, directions, Rule(gate, activation, reset_after=reset_after))
-
-    def gru_backward(
-        self,
-        level: Level,
-        directions: Sequence[GruDirection],
-        gate: Activation,
-        activation: Activation,
-        reset_after: bool,
-    ) -> None:
-        self._run("gru_backward", level, directions, Rule(gate, activation, reset_after=reset_after))
-
-    def _run(self, kernel: str, level: Level, sides: Sequence[Direction], rule: Rule) -> None:
         if not level.total:
             return
         device = self._device
-        loop, tiles = Loop(kernel, level, sides, rule, device.xp), -(-level.count // _TILE)
-        if layout := loop.layout(device):
-            teams = loop.teams(device, layout, tiles)
-            if tiles <= teams * _MOST_TILES and self._trusts(loop, layout):
-                loop.persistent(device, layout, teams)
-                return
-        loop.general(device, self._blas)
+        loop = Loop(cell, level, sides, rule, biases, device.xp)
+        layout = loop.fastest(device)
+        if layout and self._trusts(loop, layout):
+            loop.persistent(device, layout)
+        else:
+            loop.stepwise(device, self._blas)
 
     def _trusts(self, loop: Loop, layout: Layout) -> bool:
-        shape_class = (loop.kernel, loop.like.dtype, loop.size, len(loop.sides), loop.rule.reset_after)
+        shape_class = (loop.kernel(""), loop.like.dtype, loop.size, len(loop.sides), layout.parts)
         trusted = self._device.trusted
         if shape_class not in trusted:
             trusted[shape_class] = self._paths_agree(loop, layout)
             if not trusted[shape_class]:
                 log.warning(
-                    f"the persistent {loop.kernel} kernel disagrees with the general one at hidden size "
-                    f"{loop.size} on {self._device.name}; using the general one, which is slower"
+                    f"the persistent {loop.cell} kernel disagrees with the stepwise one at hidden size "
+                    f"{loop.size} on {self._device.name}; using the stepwise one, which is slower"
                 )
         return trusted[shape_class]
 
     def _paths_agree(self, loop: Loop, layout: Layout) -> bool:
         device = self._device
-        persistent, general = self._trial(loop), self._trial(loop)
-        persistent.persistent(device, layout, persistent.teams(device, layout, 2))
-        general.general(device, Blas(device, tf32=False))
+        persistent, stepwise = self._trial(loop), self._trial(loop)
+        persistent.persistent(device, layout._replace(teams=min(layout.teams, 2)))
+        stepwise.stepwise(device, Blas(device, tf32=False))
         return all(
             np.allclose(device.to_host(one), device.to_host(other), rtol=1e-3, atol=1e-4)
-            for first, second in zip(persistent.sides, general.sides, strict=True)
+            for first, second in zip(persistent.sides, stepwise.sides, strict=True)
             for one, other in zip(first[1:], second[1:], strict=True)
             if one is not None and other is not None
         )
 
     def _trial(self, loop: Loop) -> Loop:
-        """A small loop of the same shape class, always with the same numbers."""
+        """A small loop of the same shape class. Its numbers are fixed, and small, for any activation."""
         level, generator = Level.from_lengths(_TRIAL_LENGTHS), np.random.default_rng(0)
 
         def drawn(name: str, like: Array | None) -> Array:
@@ -212,21 +219,13 @@ class Loops:
             if name.endswith("weight"):
                 values = generator.uniform(-1, 1, shape) * loop.size**-0.5
             else:
-                values = generator.random(
-                    (level.count if name in ("mask", "hidden", "cell") else level.total, shape[1])
-                )
+                rows = level.count if name in ("mask", "hidden", "cell") else level.total
+                values = generator.uniform(0, 0.5, (rows, shape[1]))
             return self._device.to_device(values.astype(loop.like.dtype))
 
         sides = [type(side)(side.reverse, *map(drawn, side._fields[1:], side[1:])) for side in loop.sides]
-        # These activations are bounded, so that rounding stays small.
-        rule = loop.rule._replace(gate=Activation.sigmoid, activation=Activation.tanh)
-        return Loop(loop.kernel, level, sides, rule, self._device.xp)
+        return Loop(loop.cell, level, sides, loop.rule._replace(forget_bias=0), (), self._device.xp)
 
 
-def _rounded_up(units: int) -> int:
-    return units + -units % 4
-
-
-def _ranks(level: Level) -> Array:
-    order = np.argsort(-level.lengths, kind="stable")
-    return np.stack([order, level.offsets[order], level.lengths[order]], axis=1)
+def _gru_rule(gate: Activation, activation: Activation, reset_after: bool) -> Rule:
+    return Rule(gate, activation, reset_after=reset_after)

@@ -7,7 +7,7 @@ struct Span {
     Index begin, end;
     real factor;
 
-    INLINE Span(const Indices &offsets, Index sequence, Index kind)
+    INLINE Span(const Level &offsets, Index sequence, Index kind)
         : begin(offsets(sequence)), end(offsets(sequence + 1)) {
         const real length = end > begin ? end - begin : 1;
         factor = kind == average ? 1 / length : kind == root ? 1 / sqrt(length) : 1;
@@ -16,7 +16,7 @@ struct Span {
     }
 };
 
-KERNEL(pool, Matrix x; Indices offsets; Index kind; Matrix out) {
+KERNEL(pool, Matrix x; Level offsets; Index kind; Matrix out) {
     EACH_ENTRY(sequence, column, it.out) {
         const Span span(it.offsets, sequence, it.kind);
         real sum = 0;
@@ -25,7 +25,7 @@ KERNEL(pool, Matrix x; Indices offsets; Index kind; Matrix out) {
     }
 }
 
-KERNEL(pool_backward, Matrix gradient; Indices offsets; Index kind; Matrix out) {
+KERNEL(pool_backward, Matrix gradient; Level offsets; Index kind; Matrix out) {
     EACH_ENTRY(sequence, column, it.gradient) {
         const Span span(it.offsets, sequence, it.kind);
         const real share = it.gradient(sequence, column) * span.factor;
@@ -34,7 +34,11 @@ KERNEL(pool_backward, Matrix gradient; Indices offsets; Index kind; Matrix out) 
     }
 }
 
-KERNEL(pool_max, Matrix x; Indices offsets; View<int> winners; Matrix out) {
+KERNEL(add_repeated, Matrix rows; Level level; Matrix out) {
+    EACH_ENTRY(row, column, it.out) it.out(row, column) += it.rows(it.level.owner(row), column);
+}
+
+KERNEL(pool_max, Matrix x; Level offsets; View<int> winners; Matrix out) {
     EACH_ENTRY(sequence, column, it.out) {
         const Index begin = it.offsets(sequence), length = it.offsets(sequence + 1) - begin;
         real best = 0;
@@ -48,7 +52,7 @@ KERNEL(pool_max, Matrix x; Indices offsets; View<int> winners; Matrix out) {
     }
 }
 
-KERNEL(pool_max_backward, Matrix gradient; Indices offsets; View<int> winners; Matrix out) {
+KERNEL(pool_max_backward, Matrix gradient; Level offsets; View<int> winners; Matrix out) {
     EACH_ENTRY(sequence, column, it.gradient) {
         const Index begin = it.offsets(sequence), length = it.offsets(sequence + 1) - begin;
         const int winner = it.winners(sequence, column);

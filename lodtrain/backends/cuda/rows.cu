@@ -1,38 +1,39 @@
-// Looking up rows, and adding them back.
+// Putting rows in their places.
 #include "common.cuh"
 
-// out[n] = table[ids[n]] + addend[n]. An id outside the table gives NaN, and puts the table's size in `refused`.
-KERNEL(take_rows, Matrix table; Indices ids; Matrix addend, out; Indices refused) {
-    EACH_ENTRY(row, column, it.out) {
-        const Index id = it.ids(row);
-        if (id < 0 || id >= it.table.rows) {
-            it.refused(0) = it.table.rows;
-            it.out(row, column) = infinity() - infinity();
-        } else {
-            it.out(row, column) = it.addend.data ? it.addend(row, column) + it.table(id, column) : it.table(id, column);
-        }
-    }
-}
-
-// out[ids[n]] += rows[n], in order of n, with no sort and no atomic float.
-// A block owns the ids that equal its number modulo the grid, and a thread owns some columns. The block reads
-// all ids, one a thread at a time, and marks its own in a bit mask, which every thread then walks in order.
+// out[ids[n]] += rows[n], as a sum over each id's segment: in order of n, with no sort and no atomic float.
+// A block owns the ids that equal its number modulo the grid. It reads all ids, one a thread at a time, and lists
+// the rows of each of its own. A thread then adds up a column of those in a register, so their loads overlap.
 KERNEL(add_rows, Matrix rows; Indices ids; Matrix out) {
-    unsigned *marks = (unsigned *)shared_memory;
-    const unsigned words = blockDim.x / 32;
+    unsigned *marks = (unsigned *)shared_memory, *listed = (unsigned *)(shared_memory + SCRATCH);
+    // Gives each thread that is `chosen` its place among them, and lists them. Returns their count.
+    const auto list = [&](bool chosen) {
+        const unsigned own = __ballot_sync(~0u, chosen), warp = threadIdx.x / 32;
+        if (threadIdx.x % 32 == 0) marks[warp] = own;
+        __syncthreads();
+        int count = 0, place = __popc(own & ((1u << threadIdx.x % 32) - 1));
+        for (unsigned other = 0; other < blockDim.x / 32; other++) {
+            place += other < warp ? __popc(marks[other]) : 0;
+            count += __popc(marks[other]);
+        }
+        if (chosen) listed[place] = threadIdx.x;
+        __syncthreads();
+        return count;
+    };
     for (Index first = 0; first < it.rows.rows; first += blockDim.x) {
-        if (threadIdx.x < words) marks[threadIdx.x] = 0;
-        __syncthreads();
-        const Index own = first + threadIdx.x < it.rows.rows ? it.ids(first + threadIdx.x) : -1;
-        if (own >= 0 && own < it.out.rows && own % gridDim.x == blockIdx.x)
-            atomicOr(&marks[threadIdx.x / 32], 1u << threadIdx.x % 32);
-        __syncthreads();
-        for (unsigned word = 0; word < words; word++)
-            for (unsigned left = marks[word]; left; left &= left - 1) {
-                const Index row = first + word * 32 + __ffs(left) - 1, id = it.ids(row);
-                EACH_IN_BLOCK(column, it.out.columns) it.out(id, column) += it.rows(row, column);
+        Index own = first + threadIdx.x < it.rows.rows ? it.ids(first + threadIdx.x) : -1;
+        if (own >= it.out.rows || own % gridDim.x != blockIdx.x) own = -1;
+        while (list(own >= 0)) {
+            const Index id = it.ids(first + listed[0]);
+            const int count = list(own == id);
+            if (own == id) own = -1;
+            EACH_IN_BLOCK(column, it.out.columns) {
+                real sum = it.out(id, column);
+#pragma unroll 16
+                for (int place = 0; place < count; place++) sum += it.rows(first + listed[place], column);
+                it.out(id, column) = sum;
             }
-        __syncthreads();
+        }
     }
 }
 

@@ -7,6 +7,7 @@ A kernel writes into arrays that its caller made. Matrices may be views of some 
 """
 
 import inspect
+from functools import cache
 
 from lodtrain.backends.reference.attention import AttentionKernels
 from lodtrain.backends.reference.crf import CrfKernels
@@ -14,6 +15,7 @@ from lodtrain.backends.reference.ctc import CtcKernels
 from lodtrain.backends.reference.dilated import DilatedKernels
 from lodtrain.backends.reference.gru import GruKernels
 from lodtrain.backends.reference.lstm import LstmKernels
+from lodtrain.backends.reference.roles import Role, declared_roles
 from lodtrain.backends.reference.update import UpdateKernels
 from lodtrain.backends.reference.wide_softmax import WideSoftmaxKernels
 
@@ -32,3 +34,11 @@ class Twins(
 
 
 KERNELS = [name for name in dir(Twins) if inspect.isroutine(getattr(Twins, name)) and name[0] != "_"]
+
+
+@cache
+def kernel_roles(kernel: str, count: int = 0) -> list[Role]:
+    """Of its `count` arguments. A kernel without a twin writes its last one."""
+    if twin := getattr(Twins, kernel, None):
+        return list(declared_roles(twin).values())
+    return [Role.READ] * (count - 1) + [Role.WRITTEN][:count]

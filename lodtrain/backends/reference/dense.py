@@ -85,7 +85,7 @@ class DenseKernels:
         rows.sum(axis=0, out=out)
 
     @staticmethod
-    def take_rows(table: Array, ids: Array, out: Out) -> None:
+    def take_rows(table: Array, ids: Rows, out: OutRows) -> None:
         """out[n] = table[ids[n]]."""
         if len(ids) and not 0 <= ids.min() <= ids.max() < len(table):
             raise ValueError(f"ids must lie between 0 and {len(table) - 1}")

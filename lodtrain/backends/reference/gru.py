@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lodtrain.backends.reference.dense import Packed
+from lodtrain.backends.reference.dense import DenseKernels, Packed, Product
 from lodtrain.backends.reference.roles import Out
 from lodtrain.backends.reference.rowwise import Activation
 from lodtrain.lod import Array, Level
@@ -30,7 +30,21 @@ class GruDirection(NamedTuple):
     reset: Out
 
 
-class GruKernels:
+class GruKernels(DenseKernels):
+    def gru_layer(
+        self,
+        lanes: Sequence[Sequence[Product]],
+        level: Level,
+        directions: Sequence[GruDirection],
+        gate: Activation,
+        activation: Activation,
+        reset_after: bool,
+    ) -> None:
+        """As `lstm_layer`. A lane has a product for the two gates, and then one for the candidate."""
+        if any(lanes):
+            self.matmul_lanes(lanes)
+        self.gru_forward(level, directions, gate, activation, reset_after)
+
     @staticmethod
     def gru_forward(
         level: Level,

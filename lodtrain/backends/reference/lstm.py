@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lodtrain.backends.reference.dense import Packed
+from lodtrain.backends.reference.dense import Packed, Product
 from lodtrain.backends.reference.roles import Out, OutRows, Rows
 from lodtrain.backends.reference.rowwise import Activation, RowwiseKernels
 from lodtrain.lod import Array, Level
@@ -54,6 +54,20 @@ class LstmKernels(RowwiseKernels):
             fed, before = (self.empty(output.shape, output.dtype) for _ in range(2))
             sides.append(LstmDirection(reverse, gates, weight, None, hidden, cell, output, fed, before))
         self.lstm_forward(level, sides, gate, activation, forget_bias)
+
+    def lstm_layer(
+        self,
+        lanes: Sequence[Sequence[Product]],
+        level: Level,
+        directions: Sequence[LstmDirection],
+        gate: Activation,
+        activation: Activation,
+        forget_bias: float,
+    ) -> None:
+        """The loop, after the products that fill each direction's gates. Their addends are biases."""
+        if any(lanes):
+            self.matmul_lanes(lanes)
+        self.lstm_forward(level, directions, gate, activation, forget_bias)
 
     @staticmethod
     def lstm_forward(

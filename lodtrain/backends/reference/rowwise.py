@@ -8,7 +8,7 @@ from enum import IntEnum
 import numpy as np
 
 from lodtrain.backends.reference.dense import DenseKernels
-from lodtrain.backends.reference.roles import Out, OutRows, Rows
+from lodtrain.backends.reference.roles import OutRows, Rows
 from lodtrain.lod import Array, Level
 
 # What `elementwise` computes, by number. `positive` copies, and `greater` gives 0 or 1.
@@ -97,7 +97,7 @@ class RowwiseKernels(DenseKernels):
         self.dropout(kept, keys, salt, probability, kept)
         out[...] = ids * (kept != 0)
 
-    def row_keys(self, keys: Array, level: Level, by_position: bool, out: Out) -> None:
+    def row_keys(self, keys: Array, level: Level, by_position: bool, out: OutRows) -> None:
         """Each row's key: that of its sequence, mixed with its position if `by_position`."""
         out[...] = (keys * _ODD)[self.to_device(level.owners)] + self.to_device(level.positions * by_position)
 

@@ -165,10 +165,12 @@ class Buffer(NDArrayOperatorsMixin):
         return out
 
     def _compute(self, ufunc: np.ufunc, inputs: Sequence[Buffer | float]) -> None:
-        """The kernel takes matrices, so a vector becomes one, and a stack of them takes a call each."""
+        """The kernel takes matrices, so a vector becomes one, and a stack is one or takes a call each."""
         if self.ndim == 1:
             key = (slice(None), None) if isinstance(self.shape[0], Size) else None
             self[key]._compute(ufunc, [x[key] if isinstance(x, Buffer) else x for x in inputs])
+        elif self.ndim > 2 and self.is_contiguous and not any(isinstance(x, Buffer) for x in inputs):
+            self.reshape(_product(self.shape[:-1]), self.shape[-1])._compute(ufunc, inputs)
         elif self.ndim > 2:
             for place, matrix in enumerate(self):
                 matrix._compute(ufunc, [_layer(x, self.ndim, place) for x in inputs])

@@ -1,4 +1,4 @@
-"""A tracer's instructions as programs of the native machine, and running them."""
+"""A tracer's instructions as programs of a machine, and running them."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Any, final
 
 from lodtrain.backends import Backend, machine
-from lodtrain.backends.machine import Machine, Picks
+from lodtrain.backends.machine import Given, Machine, Picks, Slot, View
 from lodtrain.backends.reference.roles import Role
 from lodtrain.graph.compile import passes
 from lodtrain.graph.compile.buffers import Buffer, Storage
@@ -30,7 +30,9 @@ class Code:
         caches = [view.storage for own in recorded for view, role in own.operands if Role.CACHE in role]
         for storage in {*caches, *(storage for own in settled for storage in own.written)}:
             storage.home = target.aligned(int(storage.size), storage.dtype)
-        parts = [passes.fused([own for own in part if own not in settled]) for part in parts]
+        parts = [
+            passes.fused([own for own in part if own not in settled], self._machine.unfused) for part in parts
+        ]
         writer = _Writer(self._machine, tracer.prelude, [*settled, *chain(*parts)])
         self._forms = writer.program(settled) if settled else None
         self._parts = list(map(writer.program, parts))
@@ -73,7 +75,7 @@ class _Writer:
         sizes = {storage: self._bytes(storage) for storage in storages if storage.home is None}
         slots = passes.slots(instructions, sizes)
         self._storages = [
-            machine.slot(slots[storage], self._size(sizes[storage]))
+            Slot(slots[storage], self._size(sizes[storage]))
             if storage in sizes
             else self._value(storage.home)
             for storage in storages
@@ -103,26 +105,26 @@ class _Writer:
 
     def _value(self, value: Any, time: Time | None = None) -> Any:
         if isinstance(value, tuple | list):
-            return [self._value(part, time) for part in value]
+            return getattr(value, "_make", list)(self._value(part, time) for part in value)
         if isinstance(value, Buffer):
             return self._view(value, time)
         if isinstance(value, TracedLevel):
             value = value.late
         elif isinstance(value, Size):
             value = self._prelude.derive(int, value)
-        return machine.given(self._input(value)) if isinstance(value, Late) else value
+        return Given(self._input(value)) if isinstance(value, Late) else value
 
-    def _view(self, buffer: Buffer, time: Time | None) -> bytes:
+    def _view(self, buffer: Buffer, time: Time | None) -> View:
         shape, picks = list(buffer.shape), Picks.EVERY_ROW
         if time and time.steps_through(buffer):
             picks = Picks.STEP_ROWS
             if buffer.sequences is not None or buffer.storage in self._local:
                 shape[0], picks = time.sequences, Picks.STEP_SEQUENCES
-        return machine.view(
+        return View(
             self._numbers[buffer.storage],
             buffer.dtype.name,
             picks,
             self._size(buffer.offset),
-            list(map(self._size, shape)),
-            list(map(self._size, buffer.strides)),
+            tuple(map(self._size, shape)),
+            tuple(map(self._size, buffer.strides)),
         )

@@ -12,11 +12,11 @@ from lodtrain.graph.compile.code import Code
 from lodtrain.graph.compile.prelude import Late, Mismatch, Prelude
 from lodtrain.graph.compile.tracer import TracedLevel, Tracer
 from lodtrain.graph.gradient import Products, SparseRows, dense
-from lodtrain.graph.op import Context
+from lodtrain.graph.op import Context, Uploaded
 from lodtrain.graph.plan import Values
 from lodtrain.graph.program import Variable
 from lodtrain.graph.scope import Weight
-from lodtrain.lod import LoDTensor, tensor
+from lodtrain.lod import Array, LoDTensor, tensor
 
 _MOST_CODES = 32
 
@@ -87,8 +87,13 @@ def _varying_axis(shape: tuple[int, ...]) -> int | None:
 
 
 def _traced(tracer: Tracer, place: int, dtype: str, axis: int | None) -> LoDTensor:
-    prelude, kind = tracer.prelude, np.dtype(dtype)
-    rows: Any = tracer.given(prelude.add(lambda known: np.ascontiguousarray(known[place].rows, kind)), axis)
+    prelude, contiguous, kind = tracer.prelude, tracer.contiguous, np.dtype(dtype)
+
+    def array(known: list[Any]) -> Array:
+        value = known[place]  # what is on the host is taken from there, so that `tabulate` can read it
+        return contiguous(value.host if isinstance(value, Uploaded) else value.rows, kind)
+
+    rows: Any = tracer.given(prelude.add(array), axis)
 
     def level(depth: int) -> Late:
         return prelude.add(lambda known: known[place].levels[depth])

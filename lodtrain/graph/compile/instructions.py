@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cache
-from typing import Any, NamedTuple, final, get_args, get_type_hints
+from typing import Any, NamedTuple, final
 
-from lodtrain.backends.reference import Twins
-from lodtrain.backends.reference.roles import Role
+from lodtrain.backends.reference import kernel_roles
+from lodtrain.backends.reference.roles import Role, declared_roles
 from lodtrain.graph.compile.buffers import Buffer, Storage
 from lodtrain.graph.compile.prelude import Extent, Size, Symbolic, form
 
@@ -42,7 +40,7 @@ class Instruction:
     varies: bool = field(init=False)  # whether a size or a number differs from run to run
 
     def __post_init__(self) -> None:
-        leaves = list(_leaves(self.arguments, _kernel_roles(self.kernel, len(self.arguments))))
+        leaves = list(_leaves(self.arguments, kernel_roles(self.kernel, len(self.arguments))))
         self.own = [Operand(value, role) for value, role in leaves if isinstance(value, Buffer)]
         sizes = [size for view, _ in self.own for size in (*view.shape, *view.strides, view.offset)]
         others = [value for value, _ in leaves if not isinstance(value, Buffer)]
@@ -67,26 +65,8 @@ def _leaves(values: Sequence[Any], roles: Sequence[Role]) -> Iterator[tuple[Any,
     for value, role in zip(values, roles, strict=True):
         if hasattr(value, "_fields"):
             kind: Any = type(value)
-            yield from _leaves(value, _field_roles(kind))
+            yield from _leaves(value, list(declared_roles(kind).values()))
         elif isinstance(value, tuple | list):
             yield from _leaves(value, [role] * len(value))
         else:
             yield value, role
-
-
-@cache
-def _kernel_roles(kernel: str, count: int) -> list[Role]:
-    """A kernel without a twin writes its last argument."""
-    if twin := getattr(Twins, kernel, None):
-        hints = get_type_hints(twin, include_extras=True)
-        return [_role(hints[name]) for name in inspect.signature(twin).parameters if name != "self"]
-    return [Role.READ] * (count - 1) + [Role.WRITTEN][:count]
-
-
-@cache
-def _field_roles(kind: type) -> list[Role]:
-    return list(map(_role, get_type_hints(kind, include_extras=True).values()))
-
-
-def _role(hint: object) -> Role:
-    return hint if isinstance(hint, Role) else next(filter(None, map(_role, get_args(hint))), Role.READ)

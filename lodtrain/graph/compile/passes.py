@@ -92,11 +92,12 @@ def recycled(body: Sequence[Instruction], local: Collection[Storage]) -> dict[St
     return hosts
 
 
-def fused(instructions: Sequence[Instruction]) -> list[Instruction]:
+def fused(instructions: Sequence[Instruction], unfused: Collection[str]) -> list[Instruction]:
     """Each run of rowwise kernels becomes one, which takes a block of rows through all of them."""
     runs: list[list[Instruction]] = []
     for instruction in instructions:
-        if runs and _can_follow(runs[-1], instruction):
+        may_fuse = runs and runs[-1][0].kernel not in unfused and instruction.kernel not in unfused
+        if may_fuse and _can_follow(runs[-1], instruction):
             runs[-1].append(instruction)
         else:
             runs.append([instruction])
@@ -104,9 +105,9 @@ def fused(instructions: Sequence[Instruction]) -> list[Instruction]:
 
 
 def _rows(instruction: Instruction) -> Extent | None:
-    """How many rows a kernel works through one by one. A product has blocks of its own."""
+    """How many rows a kernel works through one by one."""
     results = [buffer for buffer, role in instruction.own if Role.WRITTEN | Role.ROWWISE in role]
-    return results[0].shape[0] if results and instruction.kernel != "matmul" else None
+    return results[0].shape[0] if results else None
 
 
 def _can_follow(run: Sequence[Instruction], instruction: Instruction) -> bool:

@@ -58,10 +58,13 @@ class Tracer(Backend):
     def __init__(self, target: Backend, prelude: Prelude) -> None:
         assert target.machine
         self.prelude = prelude
+        self.contiguous, self._allocate = target.machine.contiguous, target.empty
         self.parts: list[list[Instruction]] = [[]]
         self._loop: _OpenLoop | None = None
-        recorders: dict[str, Any] = {name: partial(self.record, name) for name in target.machine.numbers}
-        recorders |= {"empty": partial(Buffer.new, self), "pack": partial(native.pack, self)}
+        recorders: dict[str, Any] = {name: partial(self.record, name) for name in target.machine.kernels}
+        recorders["empty"] = partial(Buffer.new, self)
+        if "pack_panels" in recorders:
+            recorders["pack"] = partial(native.pack, self)
         super().__init__("traced", target.kernels, target.threads, np, recorders)
 
     def record(self, kernel: str, *arguments: Any) -> None:
@@ -98,7 +101,12 @@ class Tracer(Backend):
 
     def move(self, source: Any, out: Any) -> None:
         home = out.storage.home
-        if source.storage.home is None and source.is_whole and out.is_whole and isinstance(home, np.ndarray):
+        if (
+            source.storage.home is None
+            and source.is_whole
+            and out.is_whole
+            and not isinstance(home, Late | None)
+        ):
             source.storage.home = home
         else:
             out[...] = source
@@ -114,7 +122,8 @@ class Tracer(Backend):
         """An array that each run makes, and that receives the buffer's values."""
         if buffer.storage.home is not None or not buffer.is_whole:
             buffer = buffer.copy()
-        home = buffer.storage.home = self.prelude.derive(partial(_empty, buffer.dtype), *buffer.shape)
+        allocate, dtype = self._allocate, buffer.dtype
+        home = buffer.storage.home = self.prelude.derive(lambda *shape: allocate(shape, dtype), *buffer.shape)
         return home
 
     def time(self, level: Level) -> Time:
@@ -178,7 +187,3 @@ def _weights(instruction: Instruction) -> int:
         rows, columns = instruction.arguments[1].shape
         return int(rows * columns)
     return _ATTENTION_WEIGHTS if instruction.kernel.startswith("attend") else 0
-
-
-def _empty(dtype: DTypeLike, *shape: int) -> Array:
-    return np.empty(shape, dtype)

@@ -88,7 +88,7 @@ class GradientAccumulator:
                 continue
             places = share[group]
             carried = {name: rows[places] for name, rows in state.items()}
-            done = self._objective(_micro_batch(batch, places), scope, step, carried, counts)
+            done = self._objective(micro_batch(batch, places), scope, step, carried, counts)
             report.sums.append(backend.to_host(done.sums))
             report.states.append((places, {name: backend.to_host(rows) for name, rows in done.state.items()}))
             for parameter, gradient in done.gradients.items():
@@ -133,7 +133,7 @@ def _sizes(batch: Batch) -> Indices:
     return sum(lengths, np.ones(len(batch.examples), np.int64))
 
 
-def _micro_batch(batch: Batch, places: Indices) -> Batch:
+def micro_batch(batch: Batch, places: Indices) -> Batch:
     taken: dict[Levels, tuple[Levels, Indices]] = {}  # fields go on sharing their levels
     feed, missed = {}, {}
     for name, values in batch.feed.items():

@@ -1,4 +1,4 @@
-/* A program is (storages, instructions), as ../../machine.py writes it. A run gives its sizes and
+/* A program is (storages, instructions), as ../../native_machine.py writes it. A run gives its sizes and
  * arrays.
  *
  * A storage is an array of the program's own, an input, or a Reference whose `storage` is a slot of the arena

@@ -127,7 +127,7 @@ def _pace(draft: Draft) -> _Pace:
         return _Pace(effort=round(55 * math.sqrt(min(stride, 6))), lr=0.004, clip_norm=1, batch_size=size)
     if _follows_readings(draft):  # a few long sequences need small batches, and are soon known by heart
         size = min(max(round(_ROWS_A_BATCH * draft.size / draft.rows), 2), _BATCH_SIZE)
-        return _Pace(effort=170, lr=0.006, clip_norm=1, batch_size=size, decay=6)
+        return _Pace(effort=360, lr=0.01, clip_norm=1, batch_size=size, decay=15)
     if draft.fields[draft.target].get("next"):
         return _Pace(effort=110, lr=0.006)
     if draft.head == "decoder":

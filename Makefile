@@ -47,7 +47,7 @@ bench: $(VENV)/.installed $(addprefix $(VENV)/.extra-,bench serve sweep) ## Comp
 # No virtual environment: a GPU machine may have no network, and its own Python has the right CuPy and PyTorch.
 gpu-check: gpu-test gpu-bench ## Both of the next two
 
-gpu-test: ## Test on a real GPU. Needs CuPy, pytest and pytest-xdist
+gpu-test: ## Test on a real GPU. Needs CuPy, pytest, pytest-xdist and hypothesis
 	REAL_GPU=1 $(PYTHON) -m pytest -q -n 8 tests/cuda
 
 gpu-bench: ## Time a real GPU beside cuDNN. Needs CuPy and PyTorch; DATA= is optional

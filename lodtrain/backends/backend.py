@@ -45,10 +45,12 @@ class Backend(Twins, ABC):
                 setattr(self, name, kernel)
 
     def vet(self, trial: Trial, conclusive: bool = False, timed: bool = True) -> None:
-        """If `device: auto` chose this backend, try it beside the CPU.
+        """If `device: auto` chose this backend, try it beside the CPU, until a trial is lost or final."""
 
-        Only a first or a conclusive trial is timed. After a failed or a conclusive one, no other is run.
-        """
+    @property
+    def proven(self) -> Backend:
+        """The backend for work that comes before a conclusive trial."""
+        return self
 
     @property
     def chosen(self) -> Backend:

@@ -35,7 +35,7 @@ def diagnose(path: str | Path, data: str | Path, form: FileForm, patterns: Seque
     if not len(dataset):
         raise UserError("there are no examples to run.", data)
     summaries = _summaries(probed, scope, backend, dataset, [name for name in names if name in probed.probes])
-    loss, norms = _gradient_norms(network, scope, backend, dataset)
+    loss, norms = _gradient_norms(network, scope, backend.chosen, dataset)
     return {
         "examples": len(dataset),
         "loss": loss,

@@ -107,7 +107,7 @@ class Predictor:
         self.inputs = Inputs(network.config.data, self._fields, keep, targets)
         self._locators = [SpanLocator(network.heads[name], self._fields) for name in in_spans]
         self._scope = scope
-        self._overlaps = bool(backend.machine and backend.machine.frees_python) and backend.threads > 1
+        self._backend = backend
         self._rows = batch_rows(network)
 
     def __call__(self, examples: Sequence[Example]) -> list[Record]:
@@ -141,7 +141,9 @@ class Predictor:
         if len(batch) < _FEWEST_EXAMPLES:
             return [(batch, self(batch))] if batch else []
         jobs = self._jobs(batch, source)
-        return overlapped(jobs) if self._overlaps else (job() for job in jobs)
+        machine = self._backend.chosen.machine
+        overlaps = machine and machine.frees_python and self._backend.threads > 1
+        return overlapped(jobs) if overlaps else (job() for job in jobs)
 
     def _jobs(self, batch: list[Example], rest: Iterator[Example]) -> Iterator[Callable[[], Answered]]:
         def answer(examples: list[Example], *encoded: Any) -> Answered:

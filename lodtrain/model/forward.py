@@ -63,7 +63,9 @@ class Forward:
         try:
             if self._memo:
                 self._memo.extend_feed(batch, feed, scope)
-            self._runner = self._runner.vetted(feed, scope)
+            before, self._runner = self._runner, self._runner.vetted(feed, scope)
+            if state and self._runner is not before:
+                feed |= {name: tensor(before.backend.to_host(feed[name].rows)) for name in state}
             values, _ = self._runner(feed, scope)
         except ValueError as error:
             raise length_error(error) from error

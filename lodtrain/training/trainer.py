@@ -57,7 +57,7 @@ class Trainer:
             field.run_with(self.backend.threads, is_training=True)
         self.network = Network(config, splits.fields, options.initializer)
         freeze(self.network, options)
-        self.dataset = self.network.prepare(splits.train, self.backend, self.scope, statistics)
+        self.dataset = self.network.prepare(splits.train, self.backend.proven, self.scope, statistics)
         self.progress = Progress()
         # By the clock, ranks could choose differently.
         self.backend.vet(self._trial, conclusive=True, timed=ranks.count == 1)

@@ -147,7 +147,9 @@ def test_every_twin_is_replaced(backend):
     twins = [name for name in reference.KERNELS if name not in backend.native]
     # The first are made of the GPU's other kernels. Plans on a GPU have no use for the others.
     composed = ["wide_cross_entropy", "wide_cross_entropy_backward"]
-    assert twins == sorted([*composed, "lstm_predict", "pack", "project_tokens"])
+    assert twins == sorted(
+        [*composed, "gru_forward", "lstm_forward", "lstm_predict", "pack", "project_tokens"]
+    )
 
 
 def test_every_launcher_has_a_twin_to_replace():

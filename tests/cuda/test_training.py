@@ -13,11 +13,14 @@ import pytest
 
 import lodtrain as lt
 from lodtrain import checkpoint
+from lodtrain.backends import driver
 from lodtrain.backends.cuda import gpu as gpu_backend
 from lodtrain.backends.cuda.gpu import seconds_a_run
 from lodtrain.backends.cuda.kernels import Kernels
 from lodtrain.data import load_splits
+from lodtrain.data.readers import FileForm
 from lodtrain.errors import UserError
+from lodtrain.inference.diagnosis import diagnose
 from lodtrain.training import Trainer, load_config
 from tests.cuda import emulator, strict
 from tests.cuda.compare import no_waiting
@@ -218,6 +221,27 @@ def test_a_fault_in_a_later_trial_loses_no_weight(small, emulate, monkeypatch, c
     monkeypatch.setattr(emulator.Kernel, "kernel", lambda *_, **__: crashes(None))  # those not yet loaded
     assert there.evaluate(small.with_suffix(".csv")) == here.evaluate(small.with_suffix(".csv"))
     assert there.predict(["a b"]) == here.predict(["a b"])
+
+
+def test_a_stream_goes_on_when_a_later_trial_chooses_the_cpu(small, emulate, monkeypatch):
+    emulate()
+    train(small, "run", "device=cpu", "model.encoder.bidirectional=false")
+    here, there = (lt.load(small.parent / "run", device) for device in ("cpu", "auto"))
+    streams = here.stream(), there.stream()
+    assert_close(*(stream.feed("a b") for stream in streams))
+    monkeypatch.setattr(gpu_backend, "seconds_a_run", lambda backend, rehearsal: backend.device != "cpu")
+    there.predict(["a"])
+    assert_close(*(stream.feed("c") for stream in streams))
+
+
+def test_inspecting_leaves_a_gpu_that_faults(small, emulate, monkeypatch):
+    train(small, "run", "device=cpu")
+    arguments = small.parent / "run", small.with_suffix(".csv"), FileForm(), ()
+    monkeypatch.setattr(driver, "cuda_version", lambda: None)
+    expected = diagnose(*arguments)
+    emulate()
+    monkeypatch.setattr(Kernels, "pool", crashes)
+    assert diagnose(*arguments) == expected
 
 
 def test_auto_keeps_the_cpu_where_the_gpu_is_slower_and_says_so(small, emulate, monkeypatch, caplog):

@@ -33,7 +33,7 @@ class Blas:
         if addend is not None and addend is not out:
             out[...] = addend
         if left.size and right.size:
-            self.prepare(left if _layout(left) else left.copy(), right, out, addend is not None)(len(out))
+            self.prepare(left, right, out, addend is not None)(len(out))
         elif addend is None:
             out.fill(0)
 
@@ -75,7 +75,7 @@ class Blas:
         """A function that multiplies some first rows of `left`. The arrays are matrices, or stacks."""
         if not left.dtype == right.dtype == out.dtype:
             raise TypeError(f"matmul: got {left.dtype}, {right.dtype} and {out.dtype}")
-        right = right if _layout(right) else right.copy()
+        left, right = (side if _layout(side) else side.copy() for side in (left, right))
         (depth, columns), count = right.shape[-2:], len(out) if out.ndim == 3 else 1
         stored, computed = self._types[out.dtype.char]
         (turn_first, *first), (turn_second, *second), (turned, *result) = (
@@ -89,7 +89,7 @@ class Blas:
         after = (depth, one, *first, *second, one if add else zero, *result, count, computed)
         gemm, algorithm = self._cublas.gemmStridedBatchedEx, self._cublas.CUBLAS_GEMM_DEFAULT
 
-        def multiply(rows: int, kept: Array = right) -> None:  # a copy must outlive the calls
+        def multiply(rows: int, kept: object = (left, right)) -> None:  # copies must outlive the calls
             gemm(*before, rows, *after, algorithm)
 
         return multiply

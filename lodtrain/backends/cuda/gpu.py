@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, final
 
 import numpy as np
@@ -50,19 +50,27 @@ class Gpu(Backend):
         self._dtype, self._tf32 = dtype, tf32
         self.machine = GpuMachine(self, device, blas)
         self._on_trial = on_trial
-        self._chosen: Backend | None = None  # by the latest trial
+        self._chosen: Backend = self
 
     def __str__(self) -> str:
         return f"device {self.device}, {self.kernels}"
 
     def vet(self, trial: Trial, conclusive: bool = False, timed: bool = True) -> None:
-        if self._on_trial and (conclusive or self.chosen is self):
-            self._chosen = self._choose(trial, timed and (conclusive or not self._chosen))
-            self._on_trial &= not conclusive
+        if self._on_trial:
+            self._chosen = self._choose(trial, timed)
+            self._on_trial = self._chosen is self and not conclusive
+
+    @property
+    def proven(self) -> Backend:
+        return self._cpu if self._on_trial else self._chosen
 
     @property
     def chosen(self) -> Backend:
-        return self._chosen or self
+        return self._chosen
+
+    @cached_property
+    def _cpu(self) -> Backend:
+        return open_cpu(self.threads, self._dtype)
 
     def memory_error(self, error: MemoryError, advice: str) -> Exception:
         message = f"the GPU is out of memory ({error}). {advice}, or use the device cpu."
@@ -73,7 +81,7 @@ class Gpu(Backend):
 
     @np.errstate(all="ignore")
     def _choose(self, trial: Trial, timed: bool) -> Backend:
-        cpu = open_cpu(self.threads, self._dtype)
+        cpu = self._cpu
         on_cpu = trial(cpu)
         expected = on_cpu()
         try:

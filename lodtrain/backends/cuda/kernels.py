@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import final
+from typing import Any, final
 
 import numpy as np
 
@@ -32,9 +32,9 @@ class Kernels:
         self._device = device
 
     def add_rows(self, rows: Array, ids: Array, out: Array) -> None:
-        device, threads = self._device, max(threads_for(out.shape[1]), 128)
+        device, threads, ids = self._device, max(threads_for(out.shape[1]), 128), _int64(ids)
         blocks = min(len(rows), len(out), 4 * device.processors)  # few, since each reads all the ids
-        arguments, kernel = device.packed(rows, _int64(ids), out), _kernel("rows.add_rows")
+        arguments, kernel = device.packed(rows, ids, out), _kernel("rows.add_rows")
         device.launch(kernel, out, (blocks,), threads, arguments, SCRATCH + 4 * threads)
 
     def merge_rows(self, first: Array, second: Array, places: Array, out: Array) -> None:

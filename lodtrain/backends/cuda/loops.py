@@ -148,17 +148,11 @@ class Loops:
     def lstm_layer(self, lanes: Lanes, level: Level, directions: Sequence[LstmDirection], *rule: Any) -> None:
         self._run("LstmForward", level, directions, Rule(*rule), self._project(lanes))
 
-    def lstm_forward(self, level: Level, directions: Sequence[LstmDirection], *rule: Any) -> None:
-        self._run("LstmForward", level, directions, Rule(*rule))
-
     def lstm_backward(self, level: Level, directions: Sequence[LstmDirection], *rule: Any) -> None:
         self._run("LstmBackward", level, directions, Rule(*rule))
 
     def gru_layer(self, lanes: Lanes, level: Level, directions: Sequence[GruDirection], *rule: Any) -> None:
         self._run("GruForward", level, directions, _gru_rule(*rule), self._project(lanes))
-
-    def gru_forward(self, level: Level, directions: Sequence[GruDirection], *rule: Any) -> None:
-        self._run("GruForward", level, directions, _gru_rule(*rule))
 
     def gru_backward(self, level: Level, directions: Sequence[GruDirection], *rule: Any) -> None:
         self._run("GruBackward", level, directions, _gru_rule(*rule))

@@ -21,8 +21,9 @@ from lodtrain.lod import Array, Level
 # From a run's arrays, one for each View, and its inputs, to an argument.
 Resolver: TypeAlias = Callable[[list[Array], Sequence[Any]], Any]
 
-# These run nothing, or pay only on a CPU.
-_NOT_COMPILED = ("empty", "to_device", "to_host", "pack", "lstm_predict", "project_tokens")
+# Only a CPU has use for these. Here a layer's kernel takes the place of its forward loop.
+_UNUSED = ("gru_forward", "lstm_forward", "lstm_predict", "pack", "project_tokens")
+_NOT_COMPILED = ("empty", "to_device", "to_host", *_UNUSED)
 
 
 @final
@@ -105,8 +106,9 @@ class GpuMachine(Machine):
 
     def contiguous(self, array: Array, dtype: DTypeLike) -> Array:
         """What is on the host stays there until the run."""
-        xp = np if isinstance(array, np.ndarray) else self._device.xp
-        return xp.asarray(array, dtype, order="C")  # type: ignore[no-any-return]
+        if isinstance(array, np.ndarray):
+            return super().contiguous(array, dtype)
+        return self._device.to_device(array).astype(dtype, copy=False)
 
     def program(self, storages: Sequence[Storage], instructions: Sequence[tuple[Any, ...]]) -> Program:
         return Program(storages, [self._call(*instruction) for instruction in instructions])

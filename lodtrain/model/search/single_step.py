@@ -61,15 +61,16 @@ class SingleStep:
         fed_examples = np.arange(0)
 
         def advance(examples: Indices, parents: Indices, tokens: Indices) -> Array:
-            nonlocal states, fed_examples
+            nonlocal states, fed_examples, body
             if not np.array_equal(examples, fed_examples):
                 feed.update({name: take(value, examples) for name, value in statics.items()})
                 fed_examples = examples
             feed[self._token.name] = tensor(tokens[:, None].copy())
             for memory, state in zip(self._memories, states, strict=True):
                 feed[memory.name] = tensor(state[parents])
+            body = body.vetted(feed, scope)
             values, _ = body(feed, scope)
-            states = [backend.to_host(values[following].rows) for following in self._nexts]
-            return backend.to_host(values[self._output].rows)
+            states = [body.backend.to_host(values[following].rows) for following in self._nexts]
+            return body.backend.to_host(values[self._output].rows)
 
         return advance

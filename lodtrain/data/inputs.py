@@ -19,7 +19,7 @@ from lodtrain.data.horizons import Horizons
 from lodtrain.data.numbers import RECORDS
 from lodtrain.data.options import DataOptions
 from lodtrain.data.readers import UNSTATED, FileForm, Request, read_files, read_memory
-from lodtrain.data.readers.frames import is_table
+from lodtrain.data.readers.frames import is_table, plain_records
 from lodtrain.data.readers.groups import gather
 from lodtrain.data.readers.records import from_record
 from lodtrain.data.readers.wide import lengthened
@@ -84,7 +84,7 @@ class Inputs:
         if is_table(records):
             return self._gathered(read_memory(records, self._request, RECORDS))
         places = map(Where, repeat(RECORDS), count(1))
-        rows: Iterable[Example] = map(from_record, records, places, repeat(self._request))
+        rows: Iterable[Example] = map(from_record, plain_records(records), places, repeat(self._request))
         if self.options.wide is not None:
             rows = lengthened(rows, self.options, self._request.columns)
         return self._gathered(rows)

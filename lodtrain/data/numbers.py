@@ -38,7 +38,7 @@ _WITH_UNIT = (
 def is_missing(cell: object) -> bool:
     if isinstance(cell, str):
         return cell.strip().lower() in _MISSING
-    return cell is None or (isinstance(cell, numbers.Real) and math.isnan(cell))
+    return cell is None or (isinstance(cell, numbers.Real) and cell != cell)
 
 
 class NumberStyle(Options):

@@ -208,8 +208,12 @@ class Predictor:
     def _record(self, example: Example, answer: Record | None) -> Record:
         if answer is not None:
             if self.forecasts and (times := self.inputs.times_ahead(example)) is not None:
+                try:
+                    dates = written(times)
+                except OverflowError:
+                    raise UserError("its horizon would end after the year 9999", example.where) from None
                 for name in self.forecasts:
-                    answer[name] = {"values": answer[name]["values"], "times": written(times)} | answer[name]
+                    answer[name] = {"values": answer[name]["values"], "times": dates} | answer[name]
             return self._copied(example, answer) | answer if self.keep or example.key else answer
         error = {"error": str(UserError(TOO_LARGE, example.where))}
         log.error(error["error"])

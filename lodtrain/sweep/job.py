@@ -6,6 +6,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +23,12 @@ from lodtrain.inference.predictions import prediction_lines
 from lodtrain.model import Network
 from lodtrain.model.network import Monitor
 from lodtrain.reports.sweep import write_sweep
+from lodtrain.sweep.fairness import check_fairness
 from lodtrain.sweep.search import Search
 from lodtrain.sweep.study import JOURNAL, Outcome, Study
 from lodtrain.sweep.trials import Trials
 from lodtrain.sweep.worker import run_folders
+from lodtrain.training import Config
 from lodtrain.training.distributed.launcher import launched
 from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.job import run_job
@@ -40,7 +43,10 @@ def run_sweep(search: Search, folder: Path, trials: int | None, jobs: int, resum
         raise UserError("a sweep takes no MPI launcher. Give --jobs, or run it with --resume on each machine")
     _check_folder(folder, resume)
     shared = ReadTables()
-    monitor, identity = _survey(search, shared)
+    monitor, identity = search.begin(partial(_survey, search, shared))
+    check_fairness(search, monitor.name, shared)
+    if search.folds and isinstance(search.base.data.valid, str | list):
+        log.info("The folds are parts of train. The files of valid serve only the best config's own run.")
     size = search.grid_size
     if size and trials and trials > size:
         log.info(f"The grid has only {size:,} point(s), so there are no more trials than that.")
@@ -83,15 +89,13 @@ def _check_folder(folder: Path, resume: bool) -> None:
         raise UserError("this holds other files than a sweep's. Choose another --output", folder)
 
 
-def _survey(search: Search, shared: ReadTables) -> tuple[Monitor, dict[str, Any]]:
+def _survey(search: Search, shared: ReadTables, base: Config) -> tuple[Monitor, dict[str, Any]]:
     """Reads the data, for all trials. Returns the score that ranks them, and what defines the sweep."""
-    config = search.by_fold(search.base)[0]
-    if search.folds and isinstance(search.base.data.valid, str | list):
-        log.info("The folds are parts of train. The files of valid serve only the best config's own run.")
+    config = search.by_fold(base)[0]
     splits = load_data(config, shared=shared)
     network = Network(config, splits.fields)
     network.statistics = {name: head.fit(splits.train) for name, head in network.heads.items()}
-    settings = dump(search.base)
+    settings = dump(base)
     # Machines may differ in these.
     settings |= {"device": None, "threads": None, "plugins": None}
     settings["data"] |= {"root": None, "train": None}
@@ -99,7 +103,7 @@ def _survey(search: Search, shared: ReadTables) -> tuple[Monitor, dict[str, Any]
         "config": settings,
         "the values": {axis.key: repr(axis.choices or axis.range) for axis in search.axes},
         "--folds": search.folds,
-        "the data": [describe(dataset) for dataset in (splits.train, splits.valid) if dataset],
+        "the data": [describe(dataset) for dataset in (splits.train, splits.valid, splits.test) if dataset],
     }
     return network.monitor(config.train.monitor, config.train.where("monitor")), identity
 
@@ -119,20 +123,9 @@ def _progress(study: Study, monitor: Monitor) -> Iterator[Callable[[Outcome], No
             values = " ".join(f"{key}={_short(value)}" for key, value in trial.point.items())
             score = trial.error or f"{monitor.name} {trial.mean:.4g}"
             ended = len(study.outcomes())
+            parts = f"{ended} of {study.wanted}", f"trial {trial.number} {trial.state}", values, score
             with bar.external_write_mode(sys.stderr):
-                log.info(
-                    " | ".join(
-                        filter(
-                            None,
-                            [
-                                f"{ended} of {study.wanted}",
-                                f"trial {trial.number} {trial.state}",
-                                values,
-                                score,
-                            ],
-                        )
-                    )
-                )
+                log.info(" | ".join(filter(None, parts)))
             bar.update(ended - bar.n)
 
         yield tell
@@ -164,11 +157,9 @@ def _train_best(study: Study, search: Search, best: Outcome, shared: ReadTables,
         run.last.unlink(missing_ok=True)  # another trial's, which a resumed sweep must not go on from
     study.remember("best", {"trial": best.number})
     splits, again = load_data(config, shared=shared), "the same command, and --resume"
-    test = run_job(config, splits, run.path, resume=is_same, overwrite=not is_same, how_to_resume=again)[
-        "test"
-    ]
-    study.remember("best", {"trial": best.number, "test": test})
-    return test
+    result = run_job(config, splits, run.path, resume=is_same, overwrite=not is_same, how_to_resume=again)
+    study.remember("best", {"trial": best.number, "test": result["test"]})
+    return result["test"]
 
 
 def _out_of_fold(search: Search, best: Outcome, runs: Sequence[Path], shared: ReadTables) -> Iterator[str]:

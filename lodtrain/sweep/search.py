@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, product
-from typing import TypeAlias, final
+from itertools import chain, islice, product
+from typing import TypeAlias, TypeVar, final
 
+from lodtrain.config import dump
 from lodtrain.data.options import Fold
 from lodtrain.errors import UserError
 from lodtrain.sweep.axes import Axis, parse_axis
@@ -16,13 +18,14 @@ from lodtrain.training import Config, load_config
 
 Point: TypeAlias = Mapping[str, str | float]  # a value for each axis that varies
 
-_SHARED = ("data.valid", "data.test", "data.split_seed", "train.monitor")  # or scores would not compare
+T = TypeVar("T")
+
 _POINTS_TO_TRY = 50
 
 
 @final
 class Search:
-    """`base` is the config at the first point that loads."""
+    """`base` is the config at the point to begin with."""
 
     def __init__(
         self, config: str, axes: Sequence[str], folds: int | None, plugins: Sequence[str] = ()
@@ -34,14 +37,13 @@ class Search:
         for axis in self._all:
             if keys.count(axis.key) > 1:
                 raise UserError("this option is given twice. List all its values once", axis.key)
-            if axis.varies and any(f"{axis.key}.".startswith(f"{key}.") for key in _SHARED):
-                raise UserError(
-                    "trials are compared on one score and the same splits. Give one value", axis.key
-                )
         if not self.axes and not folds:
             raise UserError("nothing varies. Give values, as in train.optimizer.lr=1e-3,1e-2, or --folds 5")
-        point, self.base = self._first_that_loads()
-        self._all = [self._typed(axis, point) for axis in self._all]
+        self.begin(lambda config: None)
+        self._all = [self._typed(axis, self._start) for axis in self._all]
+        for key, other in self.variations():
+            if _terms(other) != _terms(self.base):
+                raise UserError("trials are compared on one score and the same splits. Give one value", key)
         if self.base.data.valid is None and not folds:
             raise self.base.data.error("trials are scored on valid. Set this, or give --folds", "valid")
 
@@ -55,17 +57,26 @@ class Search:
         return math.prod(len(axis.choices) for axis in self.axes) or None
 
     def overrides(self, point: Point) -> list[str]:
-        return [f"{axis.key}={point[axis.key] if axis.varies else axis.choices[0]}" for axis in self._all]
+        """Where the seed varies, it leaves the splits as they are."""
+        given = [f"{axis.key}={point[axis.key] if axis.varies else axis.choices[0]}" for axis in self._all]
+        if "seed" in point:
+            own = load_config(
+                self._config, [word for word in given if not word.startswith("seed=")], self._plugins
+            )
+            if own.data.split_seed is None:
+                given.append(f"data.split_seed={own.seed}")
+        return given
 
     def config(self, point: Point) -> Config:
-        """Where the seed varies, it leaves the splits as they are."""
-        overrides = self.overrides(point)
-        config = load_config(self._config, overrides, self._plugins)
-        if "seed" in point and config.data.split_seed is None:
-            own = [override for override in overrides if not override.startswith("seed=")]
-            seed = load_config(self._config, own, self._plugins).seed
-            config = replace(config, data=replace(config.data, split_seed=seed))
-        return config
+        return load_config(self._config, self.overrides(point), self._plugins)
+
+    def variations(self) -> Iterator[tuple[str, Config]]:
+        """The configs that load, and that differ from `base` in one option's value."""
+        for key, values in self._values().items():
+            for value in values:
+                if value != self._start[key]:
+                    with suppress(UserError):
+                        yield key, self.config({**self._start, key: value})
 
     def by_fold(self, config: Config) -> list[Config]:
         """The config of each of a trial's runs."""
@@ -75,10 +86,8 @@ class Search:
         return [replace(config, data=replace(config.data, valid=fold)) for fold in folds]
 
     def grid(self, is_shuffled: bool = False) -> Iterator[Point]:
-        """A range counts as its two ends. A shuffled grid repeats points, and never ends."""
-        choices: dict[str, Sequence[str | float]] = {
-            key: (span.low, span.high) if span else listed for key, listed, span in self.axes
-        }
+        """A shuffled grid repeats points, and never ends."""
+        choices = self._values()
         if not is_shuffled:
             yield from (dict(zip(choices, values, strict=True)) for values in product(*choices.values()))
             return
@@ -86,15 +95,22 @@ class Search:
         while True:
             yield {key: draw.choice(values) for key, values in choices.items()}
 
-    def _first_that_loads(self) -> tuple[Point, Config]:
-        """A value that is wrong fails its own trials. A key that is wrong would fail them all."""
-        errors = []
-        for point in (next(self.grid()), *islice(self.grid(is_shuffled=True), _POINTS_TO_TRY)):
-            try:
-                return point, self.config(point)
-            except UserError as error:
-                errors.append(error)
+    def begin(self, attempt: Callable[[Config], T]) -> T:
+        """Make `base` the first config that passes. A wrong value fails its own trials, a wrong key all."""
+        errors, tried = [], []
+        for point in chain(islice(self.grid(), 1), islice(self.grid(is_shuffled=True), _POINTS_TO_TRY)):
+            if point not in tried:
+                tried.append(point)
+                try:
+                    self._start, self.base = point, self.config(point)
+                    return attempt(self.base)
+                except UserError as error:
+                    errors.append(error)
         raise errors[0]
+
+    def _values(self) -> dict[str, Sequence[str | float]]:
+        """A range counts as its two ends."""
+        return {key: (span.low, span.high) if span else listed for key, listed, span in self.axes}
 
     def _typed(self, axis: Axis, point: Point) -> Axis:
         """A range is one of whole numbers if its option takes no others."""
@@ -105,3 +121,10 @@ class Search:
         except UserError:
             return axis._replace(range=axis.range._replace(is_whole=True))
         return axis
+
+
+def _terms(config: Config) -> list[object]:
+    """What all trials must share for their scores to compare."""
+    data = dump(config.data)
+    horizon = config.data.window and config.data.window.horizon
+    return [data["valid"], data["test"], data["split_seed"], horizon, config.train.monitor]

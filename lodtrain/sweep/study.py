@@ -51,7 +51,7 @@ class Outcome(NamedTuple):
 
     @property
     def std(self) -> float | None:
-        return statistics.pstdev(self.scores) if self.scores else None
+        return statistics.pstdev(self.scores) if self.state == "complete" else None
 
 
 @final
@@ -80,6 +80,7 @@ class Study:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         lock: Any = _JournalLock(self._lock)
         with self._lock:
+            _drop_torn_line(folder / JOURNAL)
             try:
                 self._storage = JournalStorage(JournalFileBackend(str(folder / JOURNAL), lock))
             except (ValueError, LookupError, TypeError) as error:
@@ -181,6 +182,13 @@ class Study:
         trials = self._study.get_trials(deepcopy=False)
         is_running = any(frozen.state is TrialState.RUNNING for frozen in trials)
         return not is_running and sum(frozen.state.is_finished() for frozen in trials) >= self.wanted
+
+
+def _drop_torn_line(journal: Path) -> None:
+    """A full disk or a power cut can leave half a line, to which the next would be joined."""
+    with journal.open("a+b") as file:
+        file.seek(0)
+        file.truncate(file.read().rfind(b"\n") + 1)
 
 
 def _outcome(frozen: FrozenTrial) -> Outcome:

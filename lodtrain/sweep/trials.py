@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import multiprocessing
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -53,7 +54,10 @@ class Trials:
             for _, process in self._running.values():
                 process.terminate()  # it saves its run first
             for pipe, (claim, process) in self._running.items():
-                pipe.close()
+                with pipe, suppress(EOFError, ConnectionError):
+                    pipe.send(False)  # it may be waiting for an answer, or ask once more
+                    while isinstance(pipe.recv(), Progress):
+                        pipe.send(False)
                 process.join()
                 claim.lock.release()
 
@@ -95,7 +99,5 @@ class Trials:
     def _end(self, claim: Claim, end: End) -> None:
         outcome = self._study.end(claim, *end)
         for folder in run_folders(claim.folder, self._search.folds):
-            RunFolder(folder).last.unlink(
-                missing_ok=True
-            )  # only resuming needs it, and it is the largest file
+            RunFolder(folder).last.unlink(missing_ok=True)  # it is large, and only resuming needs it
         self._tell(outcome)

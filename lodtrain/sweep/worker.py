@@ -17,6 +17,7 @@ from lodtrain.data.splits.loader import ReadTables
 from lodtrain.errors import UserError, log
 from lodtrain.model import flat_scores
 from lodtrain.training import Config
+from lodtrain.training.optim.updater import NotFinite
 from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.job import run_job
 from lodtrain.training.splits import load_data
@@ -56,7 +57,8 @@ def run_trial(
         sweep.send(_train(runs, shared, sweep))
     except UserError as error:
         log.error(str(error))
-        sweep.send(End([], error=str(error)))
+        is_diverged = isinstance(error.__context__, NotFinite)  # the advice for that is a lone run's
+        sweep.send(End([], error=f"it diverged at {error.__context__}" if is_diverged else str(error)))
     except Exception as error:
         log.error("The trial failed.", exc_info=error)
         sweep.send(End([], error=f"{type(error).__name__}: {error}"))
@@ -92,6 +94,7 @@ def _train(runs: Sequence[tuple[Config, Path]], shared: ReadTables, sweep: Conne
             resume=resume,
             overwrite=not resume,
             report=False,
+            how_to_resume="the sweep's command, and --resume",
         )
         scores.append(result["best"]["score"])
     return End(scores, is_pruned)

@@ -112,7 +112,7 @@ def test_a_starter_steps_as_on_the_cpu_and_without_waiting(starter, data, gpu, c
 @pytest.mark.parametrize("starter", STARTERS)
 def test_a_starter_trains_and_its_checkpoint_predicts_alike_on_both(starter, data, gpu, tmp_path, caplog):
     config = load_config(starter)
-    valid = "{last: 0.025}" if config.data.window else 0.005
+    valid = "{last: 0.05}" if config.data.window else 0.005
     overrides = ["train.max_steps=2", "train.batch_size=4", f"data.valid={valid}", "data.test=null"]
     lt.train(starter, [f"data.root={data}", "device=cuda", *overrides], tmp_path / "run")
     here, there = (lt.load(tmp_path / "run", device) for device in ("cpu", "auto"))

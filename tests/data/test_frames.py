@@ -4,6 +4,7 @@ import datetime
 import gzip
 import json
 import sys
+from decimal import Decimal
 
 import numpy as np
 import openpyxl
@@ -18,6 +19,7 @@ from lodtrain import checkpoint
 from lodtrain.advice.init import Flags, init
 from lodtrain.data import DataOptions, load_splits
 from lodtrain.data.readers import Request, read_files
+from lodtrain.data.readers.frames import memory_rows
 from lodtrain.errors import UserError
 from lodtrain.training import load_config
 from tests.data.helpers import RAW_NUMBER, RAW_SERIES, read
@@ -211,6 +213,58 @@ def test_arrays_of_series_train_and_predict(tmp_path):
     )
     with pytest.raises(UserError, match="test was given in memory"):
         model.evaluate()
+
+
+def cells(data):
+    request = Request(DataOptions(train="unused", fields={}), ["x"])
+    return [example["x"] for example in memory_rows(data, request, "data")]
+
+
+def test_a_time_is_spelt_alike_in_every_part_and_form(tmp_path):
+    hours = pd.DataFrame({"x": pd.to_datetime(["2024-01-01 01:00"] + ["2024-01-02 00:00"] * 5000)})
+    assert set(cells(hours)) == {"2024-01-01 01:00:00", "2024-01-02 00:00:00"}
+    assert cells(hours.to_dict("records")) == cells(hours)
+    assert cells(hours[1:3]) == cells(hours[1:3].to_dict("records")) == ["2024-01-02"] * 2
+
+
+def test_long_ids_and_gaps_keep_their_values():
+    ids = [10**18 + 1, 10**18 + 2]
+    assert cells([{"x": it} for it in (*map(Decimal, ids), Decimal("0.5"), pd.NA)]) == [*ids, 0.5, None]
+
+
+def test_tokens_that_are_numbers_match_by_value_in_every_form(tmp_path):
+    data = {"valid": None, "fields": {"x": {"type": "tokens"}, "y": {"type": "label"}}}
+    model = {
+        "embed": {"type": "embedding", "size": 3},
+        "pool": {"type": "sequence_pool", "pool_type": "sum"},
+        "out": {"type": "classifier", "target": "y"},
+    }
+    train = {"x": [[1, 2], [3, 4]], "y": ["a", "b"]}
+    lt.train({"data": data, "model": model}, output=tmp_path / "run", data={"train": train})
+    model = lt.load(tmp_path / "run")
+    expected = model.predict(["1 2", "3 4"])
+    assert expected[0] != expected[1]
+    for given in np.float32(train["x"]), [{"x": [1.0, 2.0]}, {"x": [3.0, 4.0]}], np.array([["1 2"], ["3 4"]]):
+        assert model.predict(given) == expected
+    assert model.predict([{"x": 3.0}, {"x": pd.NA}]) == model.predict(pd.DataFrame({"x": [3, None]}))
+
+
+@pytest.mark.parametrize("name", ["a.arrow", "a.npy"])
+def test_a_flipped_bit_is_an_error_or_harmless(configure, tmp_path, name):
+    path, values = tmp_path / name, ["1", "22", "333"]
+    if name.endswith("arrow"):
+        feather.write_feather(pa.table({"x": values}), path, compression="uncompressed")
+    else:
+        np.save(path, np.array([(it,) for it in values], [("x", "U3")]))
+    whole, refused = path.read_bytes(), 0
+    request = Request(DataOptions(train=name, fields={}), ["x"])
+    for place in range(len(whole) if name.endswith("arrow") else 128):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 0x40]) + whole[place + 1 :])
+        try:
+            list(read_files([path], request))
+        except UserError:
+            refused += 1
+    assert refused
 
 
 def test_a_matrix_has_numbered_columns(configure, tmp_path):

@@ -175,6 +175,40 @@ def test_a_killed_sweep_loses_and_repeats_nothing(how):
 
 
 @pytest.mark.slow
+def test_ctrl_c_ends_trials_that_wait_for_an_answer_and_a_torn_journal_resumes():
+    """Every step ends an epoch, so a trial is nearly always asking whether it is hopeless."""
+    axes = f"{SIZE}=2,3", "train.batch_size=99", "train.epochs=null", "train.max_steps=300", "--jobs", "2"
+    process = start(*axes)
+    while not all(Path(f"out/trials/{number}/metrics.jsonl").exists() for number in (0, 1)):
+        assert process.poll() is None
+        time.sleep(0.005)
+    process.send_signal(signal.SIGINT)
+    assert "Interrupted" in process.communicate(timeout=60)[1]
+    with Path("out/journal.log").open("a") as journal:
+        journal.write('{"op_code":4,"worker_id":"ab')
+    assert [it["state"] for it in sweep(*axes, "--resume")["ranking"]] == ["complete"] * 2
+
+
+def test_an_option_that_moves_the_splits_is_refused_for_test_and_doubted_for_valid():
+    rows = Path("a.csv").read_text().splitlines(keepends=True)
+    Path("a.csv").write_text("".join(rows + [row[:-3].upper() + row[-3:] for row in rows[1:20]]))
+    lower = "data.fields.text.lower=true,false"
+    assert "changes which examples are test" in finish(start(lower), 2)
+    process = start(lower, "data.test=null", "model.out.weight=1,2", "--trials", "1")
+    errors = process.communicate(timeout=200)[1]
+    assert process.returncode == 0
+    assert "lower: this changes which examples are valid" in errors
+    assert "weight: this changes what the loss measures" in errors
+
+
+def test_a_bad_first_value_fails_alone_and_another_test_file_is_refused():
+    Path("test.csv").write_text("text,topic\na0 w1,a\n")
+    axes = "data.fields.text.column=absent,text", "data.test=test.csv"
+    assert [it["state"] for it in sweep(*axes)["ranking"]] == ["complete", "failed"]
+    Path("test.csv").write_text("text,topic\nb0 w1,b\n")
+    assert "have changed: the data" in finish(start(*axes, "--resume"), 2)
+
+
 def test_two_sweeps_share_one_study():
     Path("hold").touch()
     first = start(axis := f"{SIZE}=7,3,5,9", "--json")
@@ -210,6 +244,7 @@ def test_values_are_a_list_or_a_range(written, choices, span):
         ([f"{LR}=0.1,0.2", f"{LR}=0.3"], "given twice"),
         (["train.optimizer.rl=0.1,0.2"], "unknown option 'rl'"),
         (["data.test=0.1,0.2"], "the same splits"),
+        (["data={valid: 0.1},{valid: 0.5}"], "the same splits"),
         ([f"{LR}=0.1,0.2", "data.valid=null", "train.monitor=null"], "give --folds"),
     ],
 )
@@ -220,5 +255,5 @@ def test_a_search_that_cannot_work_is_refused(axes, message):
 
 def test_seeds_are_compared_on_the_same_splits():
     path, _ = unwatched("c.yaml")
-    config = Search(path, ["seed=5,6"], None).config({"seed": "6"})
+    config = load_config(path, Search(path, ["seed=5,6"], None).overrides({"seed": "6"}))
     assert (config.seed, config.data.split_seed) == (6, load_config(path).seed)

@@ -142,12 +142,12 @@ class _TokenCollector(SymbolCollector):
             self.lengths[0].append(len(cell))
             self.extend_classes(self._tokens(cell), example)
         else:
-            self._add(self._listed(cell, example) if self._units[0] in LISTABLE else cell, 0)
+            self._add(self._listed(cell, example) if self._units[0] in LISTABLE else cell, 0, example)
 
     def _tokens(self, cells: Iterable[Any]) -> list[str]:
         return [self._clean(cell).strip(" \t") or UNKNOWN for cell in cells]
 
-    def _add(self, cell: Any, depth: int) -> None:
+    def _add(self, cell: Any, depth: int, example: Example) -> None:
         unit = self._units[depth]
         innermost = depth == len(self._units) - 1
         parts: Any
@@ -158,11 +158,18 @@ class _TokenCollector(SymbolCollector):
         else:
             parts = self._tokens(cell) if innermost else cell
         self.lengths[depth].append(len(parts))
-        if innermost:
+        if innermost and unit != "chars" and not isinstance(cell, str) and _holds_numbers(cell):
+            self.extend_classes(parts, example)  # so that 1.0 can stand for train's 1
+        elif innermost:
             self.extend(parts)
         else:
             for part in parts:
-                self._add(part, depth + 1)
+                self._add(part, depth + 1, example)
+
+
+def _holds_numbers(cell: Any) -> bool:
+    first = next(iter(cell), None) if isinstance(cell, list | tuple | np.ndarray) else cell
+    return isinstance(first, int | float | np.number)
 
 
 class TokensField(SymbolField):

@@ -6,6 +6,7 @@ import io
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tokenize import TokenError
 from typing import Any, BinaryIO, final
 
 import numpy as np
@@ -51,7 +52,7 @@ class _Columnar(Table, ABC):
                 read = [name for name in names if name in wanted or request.options.wide or not wanted]
                 parts = (_part(batch, names, read) for batch in self._batches(opened, read))
                 yield from table_rows(names, parts, str(file.source))
-            except (pyarrow.ArrowException, OSError, OverflowError) as error:
+            except (pyarrow.ArrowException, OSError, OverflowError, UnicodeError) as error:
                 problem = f"this is no readable {self.name} file ({error})"
                 raise UserError(f"{problem}. Is it complete?", file.source) from None
 
@@ -111,6 +112,7 @@ class Arrow(_Columnar, format="arrow"):
 
     def _batches(self, opened: Any, names: list[str]) -> Iterator[Any]:
         for batch in opened:
+            batch.validate(full=True)  # a damaged offset would crash the process
             yield from (batch.slice(start, ROWS_A_PART) for start in range(0, batch.num_rows, ROWS_A_PART))
 
 
@@ -126,7 +128,7 @@ class Npy(Table, format="npy"):
         with open_seekable(file.source) as stream:
             try:
                 array = np.lib.format.read_array(stream, allow_pickle=False)
-            except ValueError as error:
+            except (ValueError, SyntaxError, TypeError, TokenError) as error:  # its header is Python
                 advice = "Save an array of numbers or texts with np.save"
                 raise UserError(f"this is no readable .npy file ({error}). {advice}", file.source) from None
         return array_rows(array, request, str(file.source))

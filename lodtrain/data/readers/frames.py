@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import count
+from itertools import chain, islice
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ Part: TypeAlias = Sequence[Sequence[Any]]  # some rows of a table, column by col
 
 ROWS_A_PART = 4096
 _EXACT = 2**53
+_MIDNIGHT = " 00:00:00"
 
 
 def plain(cell: Any) -> Any:
@@ -32,6 +33,10 @@ def plain(cell: Any) -> Any:
         cell = cell.tolist()
     if isinstance(cell, float | Decimal | datetime | timedelta) and cell != cell:
         return None
+    if type(cell).__name__ == "NAType":
+        return None
+    if isinstance(cell, Decimal) and cell.is_finite() and cell == int(cell):  # a database's ids are long
+        return int(cell)
     if isinstance(cell, float | Decimal):
         number = float(cell)
         return int(number) if number.is_integer() and abs(number) < _EXACT else number
@@ -40,21 +45,50 @@ def plain(cell: Any) -> Any:
     return str(cell) if isinstance(cell, date | time) else cell
 
 
-def plain_column(cells: Sequence[Any]) -> list[Any]:
-    """Times that are all midnight are dates, as in the CSV that pandas writes."""
-    column = list(map(plain, cells))
-    is_timed = isinstance(next((cell for cell in cells if cell is not None), None), datetime | np.datetime64)
-    if is_timed and all(cell is None or str(cell).endswith(" 00:00:00") for cell in column):
-        return [cell and cell.partition(" ")[0] for cell in column]
-    return column
+def _as_json_would(cell: Any) -> Any:
+    """Numbers and lists stay as they are, since a model may know 1.0 apart from 1."""
+    return cell if isinstance(cell, float | np.floating | np.ndarray) else plain(cell)
+
+
+def _date_columns(cells: Iterable[tuple[object, Any]]) -> set[object]:
+    """Of some first rows' (column, cell). Times that are all midnight are dates, as pandas writes them."""
+    timed = [(column, plain(cell)) for column, cell in cells if isinstance(cell, datetime | np.datetime64)]
+    with_clock = {column for column, text in timed if text and not text.endswith(_MIDNIGHT)}
+    return {column for column, _ in timed} - with_clock
+
+
+def _as_date(cell: Any) -> Any:
+    return cell.removesuffix(_MIDNIGHT) if isinstance(cell, str) else cell
 
 
 def table_rows(names: Sequence[object], parts: Iterable[Part], source: str) -> Iterator[Example]:
     """An example's line is its row's number, from 1."""
-    header, numbers = Header(list(map(str, names)), len(names)), count(1)
-    for part in parts:
-        for cells in zip(*map(plain_column, part), strict=True):
-            yield Example(header, cells, Where(source, next(numbers)))
+    header = Header(list(map(str, names)), len(names))
+    rows = chain.from_iterable(zip(*part, strict=True) for part in parts)
+    first = list(islice(rows, 1))
+    if any(cell is None or isinstance(cell, datetime | np.datetime64) for cell in chain(*first)):
+        first += islice(rows, ROWS_A_PART - 1)
+    dates = _date_columns(chain.from_iterable(map(enumerate, first)))
+    for line, row in enumerate(chain(first, rows), 1):
+        cells = [_as_date(plain(cell)) if place in dates else plain(cell) for place, cell in enumerate(row)]
+        yield Example(header, cells, Where(source, line))
+
+
+def plain_records(records: Iterable[Any], convert: Callable[[Any], Any] = _as_json_would) -> Iterator[object]:
+    """Dicts, or bare cells, with the cells that their table would give."""
+    rest = iter(records)
+    first = list(islice(rest, ROWS_A_PART))
+    dates = _date_columns(chain.from_iterable(record.items() for record in first if isinstance(record, dict)))
+    for record in chain(first, rest):
+        if isinstance(record, str):
+            yield record
+        elif isinstance(record, Mapping):
+            yield {
+                key: _as_date(convert(cell)) if key in dates else convert(cell)
+                for key, cell in record.items()
+            }
+        else:
+            yield convert(record)
 
 
 def array_rows(array: Array, request: Request, source: str) -> Iterator[Example]:
@@ -62,6 +96,8 @@ def array_rows(array: Array, request: Request, source: str) -> Iterator[Example]
     if not array.ndim:
         raise UserError("this array is a single value. Give one with a row for each example", source)
     only = request.only_input
+    if only is not None and array.shape[1:] == (1,) and array.dtype.kind in "OU":  # as frame[["text"]] gives
+        array = array[:, 0]
     is_table = array.ndim == 2 and not isinstance(only, str)
     names = array.dtype.names or ([""] * array.shape[1] if is_table else ["" if only is None else only])
 
@@ -75,7 +111,9 @@ def array_rows(array: Array, request: Request, source: str) -> Iterator[Example]
 
 def is_table(data: object) -> bool:
     """Looping over a frame gives its columns, or their names."""
-    return hasattr(data, "columns") or (isinstance(data, np.ndarray) and data.dtype != object)
+    if isinstance(data, np.ndarray):
+        return data.dtype != object or data.ndim == 2
+    return hasattr(data, "explain") or hasattr(data, "columns")  # a lazy frame warns of the second
 
 
 def memory_rows(data: Any, request: Request, source: str) -> Iterator[Example]:
@@ -99,7 +137,7 @@ def memory_rows(data: Any, request: Request, source: str) -> Iterator[Example]:
     if is_table(data) or isinstance(data, str | bytes) or not isinstance(data, Iterable):
         kinds = "a pandas, Polars or Arrow frame, an array, a dict of columns, or a list of records"
         raise UserError(f"expected {kinds}, and got {type(data).__name__}", source)
-    records = (_plain_record(record) for record in data)
+    records = plain_records(data, plain)
     return (from_record(record, Where(source, line), request) for line, record in enumerate(records, 1))
 
 
@@ -128,9 +166,3 @@ def _column_rows(columns: Mapping[object, Any], source: str) -> Iterator[Example
     if len(set(lengths.values())) != 1 or len(lengths) < len(columns) or str in map(type, columns.values()):
         raise UserError(f"a dict of columns needs lists or arrays of one length, and has {lengths}", source)
     return table_rows(list(columns), [list(map(list, columns.values()))], source)
-
-
-def _plain_record(record: object) -> object:
-    return (
-        {key: plain(cell) for key, cell in record.items()} if isinstance(record, Mapping) else plain(record)
-    )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,15 +18,16 @@ _BLOCKS_A_LOT = 16
 
 def hold_out(table: Table, options: DataOptions, seed: int) -> dict[str, Table]:
     """Train, and each of valid and test that is a part of it."""
-    # Whole examples go before the ends of series. Among them, tails go first, to be the true end of the data.
-    wanted = {name: getattr(options, name) for name in ("test", "valid")}
-    wanted = {name: split for name, split in wanted.items() if not isinstance(split, str | list | None)}
-    by_time = {name: split for name, split in wanted.items() if cuts_series(split, options)}
-    whole = [name for name in wanted if name not in by_time]
-    parts = _whole_examples(
-        table, options, sorted(whole, key=lambda name: is_drawn(wanted[name], options)), seed
-    )
+    parts = {"train": table}
+    if chosen := held_examples(table, options, seed):
+        parts = {split: {name: raw.take(own) for name, raw in table.items()} for split, own in chosen.items()}
+    by_time = {name: split for name, split in _parts_of_train(options).items() if cuts_series(split, options)}
     return parts | cut_by_time(parts["train"], options, by_time) if by_time else parts
+
+
+def _parts_of_train(options: DataOptions) -> dict[str, Split]:
+    splits = {name: getattr(options, name) for name in ("test", "valid")}
+    return {name: split for name, split in splits.items() if not isinstance(split, str | list | None)}
 
 
 def cuts_series(split: Split, options: DataOptions) -> bool:
@@ -42,9 +42,14 @@ def is_drawn(split: Split, options: DataOptions) -> bool:
     return isinstance(split, float | Groups | Fold) and not cuts_series(split, options)
 
 
-def _whole_examples(table: Table, options: DataOptions, names: Sequence[str], seed: int) -> dict[str, Table]:
-    if not names:
-        return {"train": table}
+def held_examples(table: Table, options: DataOptions, seed: int) -> dict[str, Indices]:
+    """The examples of each split that takes whole ones, and then those left to train. Empty if none does."""
+    whole = {
+        name: split for name, split in _parts_of_train(options).items() if not cuts_series(split, options)
+    }
+    # Tails go first, to be the true end of the data.
+    if not (names := sorted(whole, key=lambda name: is_drawn(whole[name], options))):
+        return {}
     first = next(iter(table.values())).values
     total = first.levels[0].count if first.levels else len(first.rows)
     left = np.arange(total)
@@ -70,10 +75,7 @@ def _whole_examples(table: Table, options: DataOptions, names: Sequence[str], se
             is_tail = isinstance(split, Last)
             chosen[name] = left[-count:] if is_tail else _sample_in_lots(table, options, left, count, random)
         left = np.setdiff1d(left, chosen[name], assume_unique=True)
-    chosen["train"] = left
-    return {
-        split: {name: raw.take(examples) for name, raw in table.items()} for split, examples in chosen.items()
-    }
+    return chosen | {"train": left}
 
 
 def _fold(

@@ -16,7 +16,7 @@ from lodtrain.data.fields import Field
 from lodtrain.data.options import SPLITS, DataOptions
 from lodtrain.data.readers import UNSTATED, FileForm
 from lodtrain.data.schema import fit_fields, restore_fields, store_fields
-from lodtrain.data.splits.holdout import hold_out, is_drawn
+from lodtrain.data.splits.holdout import held_examples, hold_out, is_drawn
 from lodtrain.data.splits.tables import InMemory, read_split, read_splits, read_table
 from lodtrain.data.storage.cache import cached, reading_settings, spilled
 from lodtrain.data.storage.download import provide_files
@@ -80,6 +80,11 @@ def read_once(options: DataOptions, shared: ReadTables, keep: bool = True) -> En
             del shared[old]
         shared[key] = cached(options, "read", lambda: _read(options), keep)
     return shared[key]
+
+
+def held_out(options: DataOptions, seed: int, shared: ReadTables) -> dict[str, Indices]:
+    """As `held_examples`, of the config's own train."""
+    return held_examples(read_once(options, shared).tables["train"], options, _split_seed(options, seed))
 
 
 def _read(options: DataOptions) -> Entry:

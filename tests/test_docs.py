@@ -91,6 +91,7 @@ def test_the_source_files_that_a_page_names_exist(page):
     ] == []
 
 
+@pytest.mark.slow
 def test_the_tutorial_shows_what_its_commands_give(tutorial):
     folder, outputs = tutorial
     [config], (rows, scores, answers, _) = (blocks(DOCS / "tutorial.md", it) for it in ("yaml", "text"))

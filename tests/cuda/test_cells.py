@@ -69,7 +69,7 @@ def with_ids(size):
 STARTERS = [it for it in sorted(CONFIGS.glob("*.yaml")) if "type: recurrent" in it.read_text()]
 CELLS = {it.stem: partial(starter, it) for it in STARTERS} | {"ids": with_ids}
 CELLS |= {f"seed {seed}": partial(drawn, seed) for seed in range(16)}
-QUICK = ("layer_norm_lstm", "attention_step", "seed 3")
+QUICK = ("layer_norm_lstm", "seed 3")
 
 
 @pytest.mark.parametrize("path", PATHS)

@@ -94,6 +94,7 @@ def test_a_usual_batch(cell, size, both, gpu):
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
+@pytest.mark.slow
 def test_each_pair_of_activations_has_its_own_kernel(cell, gpu):
     function, kinds = CELLS[cell]
     for gate, activation in ("sigmoid", "relu"), ("tanh", "identity"):

@@ -13,7 +13,9 @@ from tests.ops.checks import CHECKS, RAGGED
 CASES = discover()
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize(
+    "check", [pytest.param(it, marks=pytest.mark.slow if "finite" in it.__name__ else ()) for it in CHECKS]
+)
 @pytest.mark.parametrize("name", CASES)
 def test_op(name, check):
     check(CASES[name])

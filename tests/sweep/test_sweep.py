@@ -189,6 +189,7 @@ def test_ctrl_c_ends_trials_that_wait_for_an_answer_and_a_torn_journal_resumes()
     assert [it["state"] for it in sweep(*axes, "--resume")["ranking"]] == ["complete"] * 2
 
 
+@pytest.mark.slow
 def test_an_option_that_moves_the_splits_is_refused_for_test_and_doubted_for_valid():
     rows = Path("a.csv").read_text().splitlines(keepends=True)
     Path("a.csv").write_text("".join(rows + [row[:-3].upper() + row[-3:] for row in rows[1:20]]))
@@ -201,6 +202,7 @@ def test_an_option_that_moves_the_splits_is_refused_for_test_and_doubted_for_val
     assert "weight: this changes what the loss measures" in errors
 
 
+@pytest.mark.slow
 def test_a_bad_first_value_fails_alone_and_another_test_file_is_refused():
     Path("test.csv").write_text("text,topic\na0 w1,a\n")
     axes = "data.fields.text.column=absent,text", "data.test=test.csv"
@@ -209,6 +211,7 @@ def test_a_bad_first_value_fails_alone_and_another_test_file_is_refused():
     assert "have changed: the data" in finish(start(*axes, "--resume"), 2)
 
 
+@pytest.mark.slow
 def test_two_sweeps_share_one_study():
     Path("hold").touch()
     first = start(axis := f"{SIZE}=7,3,5,9", "--json")

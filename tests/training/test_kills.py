@@ -25,6 +25,7 @@ def twenty_moments(ends):
 
 
 @pytest.mark.parametrize("task", ["classifier", "language model"])
+@pytest.mark.slow
 def test_twenty_kills_change_no_bit(task, tmp_path):
     overrides = ["train.checkpoint_every=4", "train.keep=2"]
     if task == "classifier":

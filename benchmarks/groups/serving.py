@@ -49,7 +49,7 @@ def _serve(bench, title):
             np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=f"{label} answers otherwise")
         yield from _endurance(title, *servers[OURS], texts, expected, _REQUESTS // (10 if bench.quick else 1))
         turns = {label: [] for label in servers}
-        for _, (label, (_, port)) in product(range(3 if bench.quick else 7), servers.items()):
+        for _, (label, (_, port)) in product(range(3 if bench.quick else 15), servers.items()):
             turns[label].append(_load(port, texts, 2 * len(texts))[:2])
     for mode in ("alone", "batched"):
         sides = {label: own for label, own in turns.items() if label == OURS or mode in label}

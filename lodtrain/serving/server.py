@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import ipaddress
 import signal
 import socket
@@ -14,6 +15,8 @@ from lodtrain.errors import UserError, log
 from lodtrain.inference import Model
 from lodtrain.serving.answers import answer
 from lodtrain.serving.app import Limits, make_app
+
+_OBJECTS_A_COLLECTION = 20_000
 
 
 def serve(model: Model, host: str, port: int, limits: Limits) -> None:
@@ -39,4 +42,7 @@ def listen(app: ASGIApp, host: str, port: int) -> None:
         if not ipaddress.ip_address(bound).is_loopback:
             log.warning(f"There is no authentication: whoever reaches {bound} can use the model.")
         print(f"Serving on http://{f'[{bound}]' if ':' in bound else bound}:{port}", flush=True)
+        # Requests leave few cycles, and a search for them among the model's objects holds all clients up.
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_A_COLLECTION)
         server.run([listener])

@@ -112,7 +112,7 @@ class Gpu(Backend):
 def seconds_a_run(backend: Backend, rehearsal: Rehearsal) -> float:
     """Runs are queued, as in training, and the last is waited for."""
     runs, started = 0, time.perf_counter()
-    while runs < _MOST_RUNS and time.perf_counter() - started < _TIMED_SECONDS:
+    while not runs or (runs < _MOST_RUNS and time.perf_counter() - started < _TIMED_SECONDS):
         rehearsal()
         runs += 1
     backend.to_host(backend.empty((1,), np.float32))

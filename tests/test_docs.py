@@ -126,6 +126,7 @@ def test_the_tutorial_ends_in_a_served_model(tutorial, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [it for it in PAGES if blocks(it, "python")], ids=name_of)
+@pytest.mark.slow
 def test_the_python_examples_run(page, workplace, monkeypatch, own_registries):
     monkeypatch.chdir(workplace)
     monkeypatch.setattr(case, "CASES", {})

@@ -14,6 +14,7 @@ from lodtrain.training.options import load_config
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 STARTERS = sorted(path for path in CONFIGS.glob("*.yaml") if path.stem != "quickstart")
+QUICK = ("crf_tagging", "ctc", "quickstart", "sensors", "text_classification")
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +24,10 @@ def data(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("starter", STARTERS, ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "starter",
+    [pytest.param(it, id=it.stem, marks=() if it.stem in QUICK else pytest.mark.slow) for it in STARTERS],
+)
 def test_starter_trains_scores_and_predicts(starter, data, tmp_path, caplog):
     lt.train(
         starter, overrides=[f"data.root={data}", "train.max_steps=3", "threads=1"], output=tmp_path / "run"

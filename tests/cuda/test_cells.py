@@ -69,12 +69,11 @@ def with_ids(size):
 STARTERS = [it for it in sorted(CONFIGS.glob("*.yaml")) if "type: recurrent" in it.read_text()]
 CELLS = {it.stem: partial(starter, it) for it in STARTERS} | {"ids": with_ids}
 CELLS |= {f"seed {seed}": partial(drawn, seed) for seed in range(16)}
-QUICK = ("layer_norm_lstm", "seed 3")
 
 
 @pytest.mark.parametrize("path", PATHS)
 @pytest.mark.parametrize(
-    "name", [pytest.param(it, marks=() if it in QUICK else pytest.mark.slow) for it in CELLS]
+    "name", [pytest.param(it, marks=() if it == "seed 3" else pytest.mark.slow) for it in CELLS]
 )
 def test_a_cell_equals_numpy(name, path, gpu, monkeypatch):
     take(path, monkeypatch)

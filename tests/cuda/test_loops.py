@@ -57,11 +57,12 @@ def paths(monkeypatch):
         ({"processors": 12}, 61, (2, 3)),
         ({"processors": 16, "shared_bytes": 24 * 1024}, 61, (4, 2)),
         ({"processors": 2}, 61, "stepwise"),
-        pytest.param({"processors": 32, "cooperative": False}, 61, "stepwise", marks=pytest.mark.slow),
+        ({"processors": 32, "cooperative": False}, 61, "stepwise"),
         ({"shared_bytes": 2 * 1024}, 13, "stepwise"),
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_the_path_follows_the_limits_and_is_right(cell, limits, size, path, emulate, paths, caplog):
     emulate(**limits)
     assert_equals_the_reference(layer(cell, size), MANY[:15])

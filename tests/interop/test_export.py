@@ -225,6 +225,7 @@ def pad(sequences, fill=0):
 
 
 @pytest.mark.parametrize("name", sorted(MODELS.keys() - {"language model"}))
+@pytest.mark.slow
 def test_it_equals_the_engine_alone_and_in_batches(name, call):
     model = save(FIELDS + MODELS[name])
     assert "agrees with the engine" in call("export", "m.safetensors", "--output", "m.onnx")

@@ -8,13 +8,19 @@ import pytest
 import lodtrain.ops
 from lodtrain.graph import Op
 from tests.ops.case import Built, discover
-from tests.ops.checks import CHECKS, RAGGED
+from tests.ops.checks import (
+    CHECKS,
+    RAGGED,
+    batch_equals_its_examples_alone,
+    gradient_equals_finite_differences,
+)
 
 CASES = discover()
+SLOW = (gradient_equals_finite_differences, batch_equals_its_examples_alone)
 
 
 @pytest.mark.parametrize(
-    "check", [pytest.param(it, marks=pytest.mark.slow if "finite" in it.__name__ else ()) for it in CHECKS]
+    "check", [pytest.param(it, marks=pytest.mark.slow if it in SLOW else ()) for it in CHECKS]
 )
 @pytest.mark.parametrize("name", CASES)
 def test_op(name, check):

@@ -59,6 +59,7 @@ def test_it_finds_its_own_test_split_again(pinned):
 
 
 @pytest.mark.parametrize("written_by", ["the user", "the run"])
+@pytest.mark.slow
 def test_it_resumes_as_it_did(pinned, written_by, tmp_path):
     run, release, expected = pinned
     config = release / "configs" / f"{expected['starter']}.yaml"

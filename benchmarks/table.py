@@ -18,7 +18,7 @@ class Figure(NamedTuple):
 
     @classmethod
     def of(cls, samples):
-        low, median, high = statistics.quantiles(samples, method="inclusive")
+        low, median, high = statistics.quantiles(map(float, samples), method="inclusive")
         return cls(median, (high - low) / 2 / median)
 
     def inverted(self, scale):

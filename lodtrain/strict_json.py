@@ -6,10 +6,12 @@ import json
 
 from lodtrain.errors import escape_controls
 
+_STRICT = json.JSONEncoder(ensure_ascii=False, allow_nan=False)
+
 
 def as_json(value: object) -> str:
     """One line, in which a number that is not finite is null, and every control character is escaped."""
     try:
-        return escape_controls(json.dumps(value, ensure_ascii=False, allow_nan=False))
+        return escape_controls(_STRICT.encode(value))
     except ValueError:
         return as_json(json.loads(json.dumps(value), parse_constant=lambda _: None))

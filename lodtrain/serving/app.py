@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple, final
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lodtrain.serving.answers import Reply
 from lodtrain.serving.batcher import Batcher
@@ -25,7 +27,7 @@ class Limits(NamedTuple):
 
 def make_app(
     answer: Callable[[Sequence[bytes]], Sequence[Reply]], description: Mapping[str, object], limits: Limits
-) -> Starlette:
+) -> ASGIApp:
     """`answer` takes the bodies of the requests that wait, and replies to each."""
 
     def constant(content: object) -> Callable[[Request], object]:
@@ -34,12 +36,20 @@ def make_app(
 
         return respond
 
+    predict = _Predictions(answer, limits)
     routes = [
-        Route("/predict", _Predictions(answer, limits).respond, methods=["POST"]),
+        Route("/predict", predict, methods=["POST"]),
         Route("/health", constant({"status": "ok"})),
         Route("/model", constant({**description, "limits": limits._asdict()})),
     ]
-    return Starlette(routes=routes, exception_handlers={HTTPException: _refuse})
+    routed = Starlette(routes=routes, exception_handlers={HTTPException: _refuse})
+
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        # Routing and middleware would take half as long as a small model does.
+        is_prediction = (scope.get("method"), scope.get("path")) == ("POST", "/predict")
+        await (predict if is_prediction else routed)(scope, receive, send)
+
+    return app
 
 
 @final
@@ -49,30 +59,35 @@ class _Predictions:
         self._limits = limits
         self._queued = 0
 
-    async def respond(self, request: Request) -> Response:
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = _response(await self._reply(receive))
+        except HTTPException as error:
+            response = await _refuse(Request(scope), error)
+        await response(scope, receive, send)
+
+    async def _reply(self, receive: Receive) -> Reply:
         if self._queued >= self._limits.queue:
             message = f"the queue of {self._limits.queue} requests is full. Try again, or raise --max-queue"
             raise HTTPException(503, message, {"Retry-After": "1"})
         self._queued += 1
         try:
-            return _response(await self._batcher.submit(await self._body(request)))
+            return await self._batcher.submit(await self._body(receive))
         finally:
             self._queued -= 1
 
-    async def _body(self, request: Request) -> bytes:
+    async def _body(self, receive: Receive) -> bytes:
         body = bytearray()
-        try:
+        with suppress(TimeoutError):
             async with asyncio.timeout(_SECONDS_FOR_A_BODY):
-                async for chunk in request.stream():
-                    body += chunk
+                while (part := await receive())["type"] != "http.disconnect":
+                    body += part.get("body", b"")
                     if len(body) > self._limits.body:
                         problem = f"the body has over {self._limits.body:,} bytes"
                         raise HTTPException(413, f"{problem}. Send fewer examples, or raise --max-body")
-        except (TimeoutError, ClientDisconnect):
-            raise HTTPException(
-                408, f"the body did not arrive within {_SECONDS_FOR_A_BODY} seconds"
-            ) from None
-        return bytes(body)
+                    if not part.get("more_body"):
+                        return bytes(body)
+        raise HTTPException(408, f"the body did not arrive within {_SECONDS_FOR_A_BODY} seconds")
 
 
 async def _refuse(request: Request, error: Exception) -> Response:

@@ -10,12 +10,15 @@ from typing import Generic, TypeVar, final
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
+_SMALLEST_HALF = 16  # jobs. A smaller batch costs more for each than the overlap saves
+
 
 @final
 class Batcher(Generic[Job, Result]):
     """`work` gives a result for each job. It runs on a thread of its own, so the server stays responsive.
 
-    No job waits for company: a lone one runs at once.
+    No job waits for company: a lone one runs at once. A crowd goes in halves, so that the server answers one
+    while the model works on the other.
     """
 
     def __init__(self, work: Callable[[Sequence[Job]], Sequence[Result]]) -> None:
@@ -33,8 +36,10 @@ class Batcher(Generic[Job, Result]):
         return future
 
     async def _run(self, loop: asyncio.AbstractEventLoop) -> None:
+        batch: list[tuple[Job, asyncio.Future[Result]]] = []
         while self._waiting:
-            batch, self._waiting = self._waiting, []
+            size = max((len(batch) + len(self._waiting) + 1) // 2, _SMALLEST_HALF)
+            batch, self._waiting = self._waiting[:size], self._waiting[size:]
             working = loop.run_in_executor(self._thread, self._work, [job for job, _ in batch])
             await asyncio.wait([working])
             for place, (_, future) in enumerate(batch):

@@ -25,12 +25,13 @@ def serve(model: Model, host: str, port: int, limits: Limits) -> None:
 
 def listen(app: ASGIApp, host: str, port: int) -> None:
     """Prints its address. After SIGTERM it finishes what is in flight, and returns."""
-    server = uvicorn.Server(uvicorn.Config(app, lifespan="off", access_log=False, log_level="warning"))
+    config = uvicorn.Config(app, lifespan="off", access_log=False, log_level="warning", server_header=False)
+    server = uvicorn.Server(config)
     # uvicorn sends the signal again once it has stopped, which would else end the process as a failure.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     try:
         family, *_, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(address, family=family, backlog=server.config.backlog)
+        listener = socket.create_server(address, family=family, backlog=config.backlog)
     except (OSError, UnicodeError) as error:
         raise UserError(
             f"cannot listen here: {error}. Choose another --host or --port", f"{host}:{port}"

@@ -140,6 +140,29 @@ def test_a_full_queue_gets_503_and_recovers(port):
         assert ask(connection, {"examples": []})[0] == 200
 
 
+@pytest.mark.slow
+def test_a_client_that_leaves_gives_its_place_back(run):
+    with serving(run, "--max-queue", "1") as (_, port), connect(port) as connection:
+        with half_sent(port):
+            assert ask(connection, {"examples": []})[0] == 503
+        deadline = time.monotonic() + 20  # before the server would give up on the body
+        while ask(connection, {"examples": []})[0] != 200:
+            assert time.monotonic() < deadline
+
+
+def test_a_body_in_several_parts_is_read_whole(run, port):
+    body = json.dumps({"examples": ROWS[:6]}).encode()
+
+    def parts():
+        for start in range(0, len(body), 100):
+            time.sleep(0.01)
+            yield body[start : start + 100]
+
+    with connect(port) as connection:
+        connection.request("POST", "/predict", parts())
+        assert json.load(connection.getresponse()) == {"predictions": lt.load(run).predict(ROWS[:6])}
+
+
 def is_listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0

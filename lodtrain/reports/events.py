@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, final
 
-from lodtrain.errors import UserError, log
+from lodtrain.errors import log, require_extra
 from lodtrain.reports.runs import Epoch
 
 _NAME = "events.out.tfevents.{}.lodtrain"
 
 
 def require_tensorboard(where: object) -> None:
-    if not find_spec("tensorboard"):
-        raise UserError("this needs tensorboard. Run: pip install 'lodtrain[tensorboard]'", where)
+    require_extra("tensorboard", ["tensorboard"], where)
 
 
 def discard_events(folder: Path) -> None:

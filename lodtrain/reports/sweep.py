@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from lodtrain.model import flat_scores
 from lodtrain.reports.charts import Dot, key, scatter
 from lodtrain.reports.markup import Content, clipped, table, tag
 from lodtrain.reports.page import figures, write_page
@@ -20,10 +21,7 @@ def write_sweep(path: Path, result: Mapping[str, Any], logarithmic: Collection[s
 
 def _body(result: Mapping[str, Any], logarithmic: Collection[str]) -> Iterator[Content]:
     monitor, best, ranking = result["monitor"], result["best"], result["ranking"]
-    head, _, metric = monitor.partition(".")
-    test = result["test"] and (
-        result["test"]["metrics"][head].get(metric) if metric else result["test"]["loss"]
-    )
+    test = result["test"] and flat_scores(result["test"]).get(monitor)
     has_folds = len(best["scores"]) > 1
     spread = best["std"] if has_folds else None
     yield figures(

@@ -63,7 +63,7 @@ class _Predictions:
         try:
             response = _response(await self._reply(receive))
         except HTTPException as error:
-            response = await _refuse(Request(scope), error)
+            response = _refusal(error)
         await response(scope, receive, send)
 
     async def _reply(self, receive: Receive) -> Reply:
@@ -92,6 +92,10 @@ class _Predictions:
 
 async def _refuse(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
+    return _refusal(error)
+
+
+def _refusal(error: HTTPException) -> Response:
     routes = ". There are POST /predict, GET /health and GET /model" * (error.status_code in (404, 405))
     return _response(Reply.error(error.status_code, error.detail + routes), error.headers)
 

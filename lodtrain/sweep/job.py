@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -30,6 +29,7 @@ from lodtrain.sweep.trials import Trials
 from lodtrain.sweep.worker import run_folders
 from lodtrain.training import Config
 from lodtrain.training.distributed.launcher import launched
+from lodtrain.training.run.display import shows_bars
 from lodtrain.training.run.folder import RunFolder
 from lodtrain.training.run.job import run_job
 from lodtrain.training.splits import load_data
@@ -113,10 +113,9 @@ def _progress(study: Study, monitor: Monitor) -> Iterator[Callable[[Outcome], No
     """A line for each trial, and on a terminal a bar."""
     from tqdm import tqdm
 
-    is_shown = bool(sys.stderr) and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
     tqdm.monitor_interval = 0  # its thread would not survive a fork
     with tqdm(
-        initial=len(study.outcomes()), total=study.wanted, unit="trial", leave=False, disable=not is_shown
+        initial=len(study.outcomes()), total=study.wanted, unit="trial", leave=False, disable=not shows_bars()
     ) as bar:
 
         def tell(trial: Outcome) -> None:

@@ -109,15 +109,19 @@ def choose_training(draft: Draft) -> Section:
 
 def _is_judged_by_loss(draft: Draft) -> bool:
     """A share of right answers is noisy. The loss rises too soon, unless a mix or smoothing tempers it."""
-    if draft.fields[draft.target].get("next"):
+    if _predicts_next(draft):
         return True
     is_tempered = draft.head == "decoder" or bool(draft.shortcut and draft.answers == "example")
     return draft.head in ("classifier", "crf", "decoder") and (is_tempered or draft.size < _FEW_EXAMPLES)
 
 
+def _predicts_next(draft: Draft) -> bool:
+    return bool(draft.fields[draft.target].get("next"))
+
+
 def _follows_readings(draft: Draft) -> bool:
     """Whether each row of a table has a target of its own, other than the next event."""
-    return draft.answers == "step" and draft.is_causal and not draft.fields[draft.target].get("next")
+    return draft.answers == "step" and draft.is_causal and not _predicts_next(draft)
 
 
 def _pace(draft: Draft) -> _Pace:
@@ -128,7 +132,7 @@ def _pace(draft: Draft) -> _Pace:
     if _follows_readings(draft):  # a few long sequences need small batches, and are soon known by heart
         size = min(max(round(_ROWS_A_BATCH * draft.size / draft.rows), 2), _BATCH_SIZE)
         return _Pace(effort=360, lr=0.01, clip_norm=1, batch_size=size, decay=15)
-    if draft.fields[draft.target].get("next"):
+    if _predicts_next(draft):
         return _Pace(effort=110, lr=0.006)
     if draft.head == "decoder":
         return _Pace(effort=320, lr=0.005, clip_norm=1)

@@ -55,9 +55,8 @@ def size_window(draft: Draft, layout: Layout, target: Profile, horizon: int, is_
         draft.set_data("valid", None, "a series is too short to hold out a horizon")
         held = 0
     room = rows - held - horizon  # the longest past that a usual series has in train
-    seasons = find_seasons(
-        (values[: len(values) - held] for values in series), [*_calendar_seasons(layout).values()]
-    )
+    periods = _calendar_seasons(layout)
+    seasons = find_seasons((values[: len(values) - held] for values in series), [*periods.values()])
     seasons = [season for season in seasons if season <= room]
     length = _length(seasons, horizon, room)
     window: dict[str, Any] = {"length": length, "horizon": horizon}
@@ -81,7 +80,6 @@ def size_window(draft: Draft, layout: Layout, target: Profile, horizon: int, is_
     draft.set_data("window", window, "; ".join(reasons))
     draft.size = windows // max(stride, 1)
     # A cycle that the series does not follow would only tell dates apart. A year is too long to test.
-    periods = _calendar_seasons(layout)
     cycles = [name for name in layout.cycles if name == "year" or periods.get(name) in seasons]
     return Sizing(length, seasons, grid, grid and bool(lacks_zeros), cycles)
 

@@ -118,9 +118,9 @@ class GpuMachine(Machine):
             level, reverse, backward, _, body = arguments
             loop = CellLoop(self._device, self._blas, body)
             return loop, (level, reverse, backward, loop.cell.arguments)
-        return partial(run_rows, self._device) if kernel == "fused" else getattr(
-            self._backend, kernel
-        ), arguments
+        if kernel == "fused":
+            return partial(run_rows, self._device), arguments
+        return getattr(self._backend, kernel), arguments
 
     def _run(self, program: Program, arena: Array, inputs: Sequence[object]) -> tuple[Array, int]:
         return program.run(self._device, arena, (None, *inputs))

@@ -106,9 +106,8 @@ class Arrow(_Columnar, format="arrow"):
         is_file = stream.read(6) == b"ARROW1"
         stream.seek(0)
         opened = ipc.open_file(stream) if is_file else ipc.open_stream(stream)
-        return opened.schema.names, map(
-            opened.get_batch, range(opened.num_record_batches)
-        ) if is_file else opened
+        batches = map(opened.get_batch, range(opened.num_record_batches)) if is_file else opened
+        return opened.schema.names, batches
 
     def _batches(self, opened: Any, names: list[str]) -> Iterator[Any]:
         for batch in opened:

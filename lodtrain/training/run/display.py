@@ -30,12 +30,16 @@ def epoch_line(record: Mapping[str, Any], is_best: bool) -> str:
     return " | ".join(parts)
 
 
+def shows_bars() -> bool:
+    return bool(sys.stderr) and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
+
+
 @contextmanager
 def progress_bar(
     epoch: int, done: int, total: int, loss: Callable[[], float]
 ) -> Iterator[Callable[[], None]]:
     """Gives a function to call after each step."""
-    if not (sys.stderr and sys.stderr.isatty() and log.isEnabledFor(logging.INFO)):
+    if not shows_bars():
         yield _line_logger(epoch, done, total, loss)
         return
     from tqdm import tqdm
